@@ -1,0 +1,1 @@
+"""Fused, tiled kernels for NumPy arrays and torch tensors."""

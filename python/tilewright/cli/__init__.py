@@ -1,0 +1,29 @@
+"""The `tilewright` command. Each module here defines commands and imports its work lazily."""
+
+import sys
+
+import typer
+
+from tilewright._extras import MissingExtraError
+from tilewright.cli import recommender
+
+app = typer.Typer(
+    help="Fused CPU kernels and the programs built on them.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+hstu = typer.Typer(help="Train and query an HSTU recommender.", no_args_is_help=True)
+hstu.command()(recommender.train)
+hstu.command()(recommender.recommend)
+app.add_typer(hstu, name="hstu")
+
+
+def main() -> None:
+    """Runs a command. Status 2 is bad input and 1 a failed run; neither prints a traceback."""
+    try:
+        app()
+    except (ValueError, OSError, MissingExtraError, RuntimeError, MemoryError) as error:
+        print(f"tilewright: {error}", file=sys.stderr)
+        bad_path = FileNotFoundError | IsADirectoryError | NotADirectoryError | PermissionError
+        sys.exit(2 if isinstance(error, ValueError | MissingExtraError | bad_path) else 1)
