@@ -1,0 +1,120 @@
+"""The layer behind the public results of HSTU (Zhai et al., 2024, arXiv 2402.17152).
+
+    [u v q k] = SiLU(LN(x) @ uvqk)
+    a         = causal HSTU attention of q, k, v, with the bucketed time and position bias
+    y         = x + dropout(u * LN(a)) @ o_weight^T + o_bias
+
+LN has no parameters. With `concat_ua` the last product's input is [u, LN(a), u * LN(a)].
+"""
+
+from numbers import Integral
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from tilewright.hstu import TimeBias, hstu_attention
+
+# Both are the paper's, so that its checkpoints and learning rates carry over.
+_NORM_EPS = 1e-6
+_INIT_STD = 0.02
+
+
+class HSTULayer(nn.Module):
+    """One HSTU layer over a jagged batch.
+
+    `attention_dim` is the size of a head's q and k, and `hidden_dim` that of its u and v. No
+    sequence may be longer than `max_seq_len`, which also divides the attention scores.
+    """
+
+    def __init__(
+        self,
+        *,
+        embedding_dim: int,
+        num_heads: int,
+        attention_dim: int,
+        hidden_dim: int,
+        max_seq_len: int,
+        num_buckets: int = 128,
+        concat_ua: bool = False,
+        dropout: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.embedding_dim = _size("embedding_dim", embedding_dim)
+        self.num_heads = _size("num_heads", num_heads)
+        self.attention_dim = _size("attention_dim", attention_dim)
+        self.hidden_dim = _size("hidden_dim", hidden_dim)
+        self.max_seq_len = _size("max_seq_len", max_seq_len)
+        self.num_buckets = _size("num_buckets", num_buckets)
+        if not 0 <= dropout <= 1:
+            raise ValueError(f"HSTULayer: dropout must be between 0 and 1, got {dropout}")
+        self.concat_ua = concat_ua
+        self.dropout = dropout
+
+        values, keys = self.num_heads * self.hidden_dim, self.num_heads * self.attention_dim
+        self._widths = [values, values, keys, keys]
+        self.uvqk = nn.Parameter(torch.empty(embedding_dim, sum(self._widths)))
+        self.o_weight = nn.Parameter(torch.empty(embedding_dim, values * (3 if concat_ua else 1)))
+        self.o_bias = nn.Parameter(torch.empty(embedding_dim))
+        self.ts_w = nn.Parameter(torch.empty(num_buckets + 1))
+        self.pos_w = nn.Parameter(torch.empty(2 * max_seq_len - 1))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        for parameter in (self.uvqk, self.ts_w, self.pos_w):
+            nn.init.normal_(parameter, std=_INIT_STD)
+        nn.init.xavier_uniform_(self.o_weight)
+        bound = self.o_weight.shape[1] ** -0.5  # as nn.Linear starts its bias
+        nn.init.uniform_(self.o_bias, -bound, bound)
+
+    def forward(self, x: Tensor, seq_offsets: Tensor, timestamps: Tensor | None = None) -> Tensor:
+        """Maps x [T, embedding_dim] to the same shape.
+
+        Sequence b owns rows `seq_offsets[b]:seq_offsets[b + 1]`. `timestamps` is int64
+        [B, max_seq_len]: a sequence's event times, then the time of the request. With None there
+        is no bias, of time or of position.
+        """
+        self._check(x)
+        u, v, q, k = functional.silu(_normalize(x) @ self.uvqk).split(self._widths, dim=1)
+        q, k, v = (part.unflatten(1, (self.num_heads, -1)) for part in (q, k, v))
+        a = _normalize(self._attend(q, k, v, seq_offsets, timestamps).flatten(1))
+        gated = torch.cat([u, a, u * a], dim=1) if self.concat_ua else u * a
+        gated = functional.dropout(gated, self.dropout, self.training)
+        return x + functional.linear(gated, self.o_weight, self.o_bias)
+
+    def extra_repr(self) -> str:
+        names = "embedding_dim num_heads attention_dim hidden_dim max_seq_len num_buckets"
+        names += " concat_ua dropout"
+        return ", ".join(f"{name}={getattr(self, name)}" for name in names.split())
+
+    def _attend(
+        self, q: Tensor, k: Tensor, v: Tensor, seq_offsets: Tensor, timestamps: Tensor | None
+    ) -> Tensor:
+        bias = None if timestamps is None else TimeBias(timestamps, self.ts_w, self.pos_w)
+        return hstu_attention(q, k, v, seq_offsets, max_seq_len=self.max_seq_len, time_bias=bias)
+
+    def _check(self, x: Tensor) -> None:
+        """Checks x; the attention operator checks the offsets and the timestamps."""
+        if not isinstance(x, Tensor):
+            raise TypeError(f"HSTULayer: x must be a torch tensor, got {type(x).__name__}")
+        if x.ndim != 2 or x.shape[1] != self.embedding_dim:
+            raise ValueError(
+                f"HSTULayer: x must be [tokens, {self.embedding_dim}], the sequences joined "
+                f"without padding, got {list(x.shape)}"
+            )
+        if x.dtype != self.uvqk.dtype and not torch.is_autocast_enabled("cpu"):
+            raise TypeError(
+                f"HSTULayer: x must have the layer's type, {self.uvqk.dtype}, got {x.dtype}"
+            )
+
+
+def _normalize(x: Tensor) -> Tensor:
+    return functional.layer_norm(x, x.shape[-1:], eps=_NORM_EPS)
+
+
+def _size(name: str, value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"HSTULayer: {name} must be an integer, got {value!r}")
+    if int(value) < 1:
+        raise ValueError(f"HSTULayer: {name} must be at least 1, got {value}")
+    return int(value)
