@@ -79,7 +79,8 @@ class HSTULayer(nn.Module):
         q, k, v = (part.unflatten(1, (self.num_heads, -1)) for part in (q, k, v))
         a = _normalize(self._attend(q, k, v, seq_offsets, timestamps).flatten(1))
         gated = torch.cat([u, a, u * a], dim=1) if self.concat_ua else u * a
-        gated = functional.dropout(gated, self.dropout, self.training)
+        if self.training:
+            gated = drop(gated, self.dropout)
         return x + functional.linear(gated, self.o_weight, self.o_bias)
 
     def extra_repr(self) -> str:
@@ -106,6 +107,14 @@ class HSTULayer(nn.Module):
             raise TypeError(
                 f"HSTULayer: x must have the layer's type, {self.uvqk.dtype}, got {x.dtype}"
             )
+
+
+def drop(x: Tensor, rate: float) -> Tensor:
+    """Dropout. torch draws its masks on one thread, and `rand` does so in half the time."""
+    if rate == 0:
+        return x
+    scale = 1 / (1 - rate) if rate < 1 else 0.0
+    return x * torch.rand_like(x, dtype=torch.float32).ge_(rate).mul_(scale).to(x.dtype)
 
 
 def _normalize(x: Tensor) -> Tensor:

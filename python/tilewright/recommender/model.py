@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tilewright.nn import HSTULayer
+from tilewright.nn.hstu_layer import HSTULayer, drop
 from tilewright.recommender.recipe import Recipe
 from tilewright.recommender.sequences import Batch
 from tilewright.sampled_softmax import sampled_softmax_loss
@@ -47,7 +47,8 @@ class NextItemModel(nn.Module):
         items = self.item_embeddings.index_select(0, batch.items)
         positions = self.position_embeddings.index_select(0, batch.positions)
         x = positions.add(items, alpha=self.recipe.embedding_dim**0.5)
-        x = functional.dropout(x, self.recipe.dropout, self.training)
+        if self.training:
+            x = drop(x, self.recipe.dropout)
         for layer in self.layers:
             x = layer(x, batch.offsets, batch.timestamps)
         return x

@@ -53,10 +53,9 @@ class Trainer:
         with _randomness(self._seed, epoch) as random:
             for users in in_batches(random.permutation(self._users), recipe.batch_size):
                 batch, positives = self._sequences.next_item_batch(users, recipe)
-                # NumPy draws integers several times faster than torch.
-                negatives = random.integers(
-                    model.num_items, size=(len(positives), recipe.negatives)
-                )
+                # NumPy draws integers faster than torch, and 32-bit ones fastest.
+                shape = len(positives), recipe.negatives
+                negatives = random.integers(model.num_items, size=shape, dtype=np.int32)
                 loss = model.loss(batch, positives, torch.from_numpy(negatives))
                 if not loss.isfinite():
                     raise RuntimeError(f"training failed: the loss in epoch {epoch} is not finite")

@@ -5,6 +5,7 @@ from torch.nn import functional
 
 from support.vectors import cases, relative_error
 from tilewright.nn import HSTULayer
+from tilewright.nn.hstu_layer import drop
 
 TOLERANCE = {torch.float32: 1e-4, torch.float16: 2e-2, torch.bfloat16: 0.15}
 SIZES = {"embedding_dim": 12, "num_heads": 2, "attention_dim": 5, "hidden_dim": 7, "max_seq_len": 9}
@@ -104,6 +105,14 @@ def test_dropout_acts_in_training_only():
     expected = formula(layer, x, timestamps)
     assert relative_error(layer(x, offsets, timestamps), expected) > 0.1
     assert relative_error(layer.eval()(x, offsets, timestamps), expected) < 1e-4
+
+
+@pytest.mark.parametrize(("rate", "survivor"), [(0.0, 1.0), (0.2, 1.25), (1.0, 0.0)])
+def test_dropout_drops_its_share_and_rescales_the_rest(rate, survivor):
+    torch.manual_seed(0)
+    out = drop(torch.ones(100_000), rate)
+    assert (out == 0).float().mean() == pytest.approx(rate, abs=0.005)
+    assert out.max() == survivor
 
 
 @pytest.mark.parametrize(
