@@ -1,0 +1,35 @@
+// A tensor that has passed validation: its strides are explicit and its elements addressable.
+#pragma once
+
+#include <cstddef>
+
+#include "core/dtype.h"
+
+namespace tilewright {
+
+template <class Byte>
+struct BasicArray {
+  Byte* data;
+  DType dtype;
+  Dims shape;
+  Dims strides;
+
+  // Indices that are left out are 0.
+  template <class... Index>
+  int64_t offset(Index... index) const {
+    int axis = 0;
+    int64_t sum = 0;
+    ((sum += static_cast<int64_t>(index) * strides[axis++]), ...);
+    return sum;
+  }
+  Byte* at(auto... index) const { return data + offset(index...) * size_of(dtype); }
+  int64_t byte_stride(int axis) const { return strides[axis] * size_of(dtype); }
+  int64_t integer(auto... index) const { return read_integer(data, dtype, offset(index...)); }
+  double real(auto... index) const { return read_real(data, dtype, offset(index...)); }
+  void set(double value, auto... index) const { write_real(data, dtype, offset(index...), value); }
+};
+
+using Array = BasicArray<const std::byte>;
+using MutableArray = BasicArray<std::byte>;
+
+}  // namespace tilewright

@@ -1,0 +1,111 @@
+#include "core/check.h"
+
+#include <algorithm>
+#include <array>
+#include <string>
+
+namespace tilewright {
+namespace {
+
+bool is_empty(const Dims& shape) { return std::ranges::count(shape, 0) > 0; }
+
+Dims dense_strides(const Dims& shape) {
+  std::array<int64_t, Dims::kMaxRank> strides{};
+  uint64_t stride = 1;  // unsigned: the other axes of an empty tensor may be of any size
+  for (int axis = shape.size() - 1; axis >= 0; --axis) {
+    strides[axis] = static_cast<int64_t>(stride);
+    stride *= static_cast<uint64_t>(shape[axis]);
+  }
+  return Dims(std::span(strides).first(shape.size()));
+}
+
+}  // namespace
+
+Dims::Dims(std::span<const int64_t> values) : size_(static_cast<int>(values.size())) {
+  Checker("tensor").that(size_ <= kMaxRank, "rank must be at most ", kMaxRank, ", got ", size_);
+  std::ranges::copy(values, values_.begin());
+}
+
+std::ostream& operator<<(std::ostream& stream, const Dims& dims) {
+  stream << '[';
+  for (int axis = 0; axis < dims.size(); ++axis) stream << (axis > 0 ? ", " : "") << dims[axis];
+  return stream << ']';
+}
+
+void Checker::check_type(std::string_view name, DType dtype, Types types) const {
+  if (std::ranges::count(types, dtype) > 0) return;
+  std::string expected;
+  for (const DType* type = types.begin(); type != types.end(); ++type) {
+    if (std::find(types.begin(), type, *type) != type) continue;
+    expected.append(expected.empty() ? "" : " or ").append(tilewright::name(*type));
+  }
+  fail(Error::Kind::invalid_type, name, " must be ", expected, ", got ", tilewright::name(dtype));
+}
+
+void Checker::check_shape(std::string_view name, const Dims& dims, Shape shape) const {
+  const auto fits = [](int64_t size, const Axis& axis) {
+    return size >= 0 && (axis.size == Axis::kAny || size == axis.size);
+  };
+  if (std::ranges::equal(dims, shape, fits)) return;
+  std::string expected;
+  for (const Axis& axis : shape) {
+    expected.append(expected.empty() ? "" : ", ").append(axis.symbol);
+    if (axis.size == Axis::kAny) continue;
+    expected.append(axis.symbol.empty() ? "" : " = ").append(std::to_string(axis.size));
+  }
+  fail(Error::Kind::invalid_value, name, " must have shape [", expected, "], got ", dims);
+}
+
+Array Checker::locate(std::string_view name, const ConstTensor& tensor, LastAxis last) const {
+  if (tensor.device.kind != Device::Kind::cpu) {
+    fail(Error::Kind::unsupported, name, " must be on the CPU, got a device tensor");
+  }
+  const int rank = tensor.shape.size();
+  const Dims strides = tensor.strides.size() > 0 ? tensor.strides : dense_strides(tensor.shape);
+  that(strides.size() == rank, name, " must have ", rank, " strides, got ", strides);
+  if (!is_empty(tensor.shape)) {
+    that(tensor.data != nullptr, name, " must have data, got a null pointer");
+    that(reinterpret_cast<uintptr_t>(tensor.data) % size_of(tensor.dtype) == 0, name,
+         " must be aligned to its element size, got address ", tensor.data);
+    that(last == LastAxis::strided || rank == 0 || tensor.shape[rank - 1] == 1 ||
+             strides[rank - 1] == 1,
+         name, " must have stride 1 on its last axis, got strides ", strides);
+  }
+  return {static_cast<const std::byte*>(tensor.data), tensor.dtype, tensor.shape, strides};
+}
+
+MutableArray Checker::writable(std::string_view name, const Tensor& tensor) const {
+  const Array array = locate(name, tensor, LastAxis::dense);
+  for (int axis = 0; axis < array.shape.size(); ++axis) {
+    that(array.shape[axis] == 1 || array.strides[axis] != 0 || is_empty(array.shape), name,
+         " is written, so must not be broadcast, got strides ", array.strides);
+  }
+  return {static_cast<std::byte*>(tensor.data), array.dtype, array.shape, array.strides};
+}
+
+Array Checker::input(std::string_view name, const ConstTensor& tensor, Types types, Shape shape,
+                     LastAxis last) const {
+  check_type(name, tensor.dtype, types);
+  check_shape(name, tensor.shape, shape);
+  return locate(name, tensor, last);
+}
+
+Array Checker::integers(std::string_view name, const ConstTensor& tensor, Shape shape) const {
+  return input(name, tensor, {DType::i32, DType::i64}, shape, LastAxis::strided);
+}
+
+MutableArray Checker::output(std::string_view name, const Tensor& tensor, Types types,
+                             Shape shape) const {
+  check_type(name, tensor.dtype, types);
+  check_shape(name, tensor.shape, shape);
+  return writable(name, tensor);
+}
+
+MutableArray Checker::output_like(std::string_view name, const Tensor& tensor,
+                                  const Array& model) const {
+  check_type(name, tensor.dtype, {model.dtype});
+  that(tensor.shape == model.shape, name, " must have shape ", model.shape, ", got ", tensor.shape);
+  return writable(name, tensor);
+}
+
+}  // namespace tilewright

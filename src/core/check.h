@@ -1,0 +1,60 @@
+// Argument validation. Every message reads "<operator>: <argument> must ..., got ...".
+#pragma once
+
+#include <initializer_list>
+#include <sstream>
+#include <string_view>
+
+#include "core/array.h"
+#include "tilewright/error.h"
+
+namespace tilewright {
+
+std::ostream& operator<<(std::ostream& stream, const Dims& dims);
+
+// One axis of an expected shape: its symbol in the docs, and its size where that is known.
+struct Axis {
+  static constexpr int64_t kAny = -1;
+  std::string_view symbol;
+  int64_t size = kAny;
+};
+
+// Kernels load whole vectors along the last axis of their large operands.
+enum class LastAxis { dense, strided };
+
+class Checker {
+ public:
+  using Types = std::initializer_list<DType>;
+  using Shape = std::initializer_list<Axis>;
+
+  constexpr explicit Checker(std::string_view op) : op_(op) {}
+
+  template <class... Parts>
+  [[noreturn, gnu::cold]] void fail(Error::Kind kind, const Parts&... parts) const {
+    std::ostringstream message;
+    message << op_ << ": ";
+    (message << ... << parts);
+    throw Error(kind, message.str());
+  }
+
+  // The parts are formatted only on failure.
+  void that(bool holds, const auto&... parts) const {
+    if (!holds) fail(Error::Kind::invalid_value, parts...);
+  }
+
+  Array input(std::string_view name, const ConstTensor& tensor, Types types, Shape shape,
+              LastAxis last = LastAxis::dense) const;
+  Array integers(std::string_view name, const ConstTensor& tensor, Shape shape) const;
+  MutableArray output(std::string_view name, const Tensor& tensor, Types types, Shape shape) const;
+  MutableArray output_like(std::string_view name, const Tensor& tensor, const Array& model) const;
+
+ private:
+  Array locate(std::string_view name, const ConstTensor& tensor, LastAxis last) const;
+  MutableArray writable(std::string_view name, const Tensor& tensor) const;
+  void check_type(std::string_view name, DType dtype, Types types) const;
+  void check_shape(std::string_view name, const Dims& dims, Shape shape) const;
+
+  std::string_view op_;
+};
+
+}  // namespace tilewright

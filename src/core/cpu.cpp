@@ -1,0 +1,61 @@
+#include "core/cpu.h"
+
+#include <algorithm>
+#include <cctype>
+#include <cstdlib>
+#include <string>
+
+#include "core/check.h"
+
+namespace tilewright {
+namespace {
+
+Isa best_supported(Isa cap) {
+  Isa best = Isa::portable;
+  for (const Isa isa : kAllIsas) {
+    if (isa <= cap && is_supported(isa)) best = isa;
+  }
+  return best;
+}
+
+Isa cap_from_environment() {
+  const char* value = std::getenv("TILEWRIGHT_ISA");
+  return value == nullptr || *value == '\0' ? kAllIsas.back() : parse_isa("TILEWRIGHT_ISA", value);
+}
+
+}  // namespace
+
+const Cpu& this_cpu() {
+  static const Cpu cpu = detect_cpu();
+  return cpu;
+}
+
+std::string_view name(Isa isa) {
+  constexpr std::array kNames{"portable",    "avx2",        "avx2-vnni", "avx512",
+                              "avx512-vnni", "avx512-bf16", "amx"};
+  return kNames.at(static_cast<size_t>(isa));
+}
+
+Isa parse_isa(std::string_view setting, std::string_view value) {
+  const auto spelling = [](unsigned char c) { return c == '_' ? '-' : std::tolower(c); };
+  std::string names;
+  for (const Isa isa : kAllIsas) {
+    if (std::ranges::equal(value, name(isa), {}, spelling)) return isa;
+    names.append(names.empty() ? "" : ", ").append(name(isa));
+  }
+  Checker("settings")
+      .fail(Error::Kind::invalid_value, setting, " must be one of ", names, ", got '", value, "'");
+}
+
+bool is_supported(Isa isa) { return (this_cpu().levels >> static_cast<int>(isa) & 1) != 0; }
+
+Isa active_isa() {
+  static const Isa isa = best_supported(cap_from_environment());
+  return isa;
+}
+
+Isa isa_for(const Context& context) {
+  return context.max_isa ? best_supported(std::min(*context.max_isa, active_isa())) : active_isa();
+}
+
+}  // namespace tilewright

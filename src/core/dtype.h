@@ -1,0 +1,42 @@
+// Element types, and scalar conversions between them. All round to nearest even.
+#pragma once
+
+#include <string_view>
+
+#include "core/integer.h"
+#include "tilewright/tensor.h"
+
+namespace tilewright {
+
+TILEWRIGHT_INLINE constexpr int size_of(DType dtype) {
+  switch (dtype) {
+    case DType::bf16:
+    case DType::f16:
+      return 2;
+    case DType::f32:
+    case DType::i32:
+      return 4;
+    case DType::f64:
+    case DType::i64:
+      break;
+  }
+  return 8;
+}
+
+std::string_view name(DType dtype);
+
+float to_float(BFloat16 value);
+float to_float(Float16 value);
+BFloat16 to_bfloat16(float value);
+Float16 to_float16(float value);
+
+// One element of an array whose type is known only at run time: for tables, not for inner loops.
+double read_real(const void* data, DType dtype, int64_t index);
+void write_real(void* data, DType dtype, int64_t index, double value);
+
+inline int64_t read_integer(const void* data, DType dtype, int64_t index) {
+  return dtype == DType::i32 ? static_cast<const int32_t*>(data)[index]
+                             : static_cast<const int64_t*>(data)[index];
+}
+
+}  // namespace tilewright

@@ -1,0 +1,55 @@
+#include "core/parallel.h"
+
+#include <omp.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "core/check.h"
+
+namespace tilewright {
+namespace {
+
+// About 3 us on one core, which is several times the cost of opening a region.
+constexpr double kFlopsPerThread = 3e5;
+
+// Far above any machine's core count: libgomp aborts the process when it cannot start a thread.
+constexpr int kThreadLimit = 4096;
+
+// libgomp's threads do not survive fork(), but its record of them does. The handler is registered
+// at load, not at first use, because another library may have opened a region before the fork.
+std::atomic<bool> in_forked_child = false;
+[[maybe_unused]] const int kForkHandler =
+    pthread_atfork(nullptr, nullptr, [] { in_forked_child = true; });
+
+}  // namespace
+
+void Team::barrier() const {
+  if (size == 1) return;  // no region of ours is open, and the caller's own must not be touched
+#pragma omp barrier
+}
+
+int max_threads(const Context& context) {
+  Checker("context").that(context.threads >= 0 && context.threads <= kThreadLimit,
+                          "threads must be in [0, ", kThreadLimit, "], got ", context.threads);
+  if (in_forked_child) return 1;
+  return context.threads > 0 ? context.threads : omp_get_max_threads();
+}
+
+int threads_for(const Context& context, double flops) {
+  return static_cast<int>(std::clamp<double>(flops / kFlopsPerThread, 1, max_threads(context)));
+}
+
+void run_parallel(int threads, void (*body)(const void*, Team), const void* closure) {
+  if (threads == 1) return body(closure, {0, 1});
+#pragma omp parallel num_threads(threads)
+  body(closure, {omp_get_thread_num(), omp_get_num_threads()});
+}
+
+// Waits last a few microseconds, too short to sleep; yielding keeps shared cores moving.
+void Turn::wait_for(int rank) const {
+  while (passed_.load(std::memory_order_acquire) != rank) std::this_thread::yield();
+}
+
+}  // namespace tilewright

@@ -1,0 +1,53 @@
+// Carving a call's scratch memory out of one Workspace.
+#pragma once
+
+#include "core/integer.h"
+#include "tilewright/context.h"
+
+namespace tilewright {
+
+// Hands out uninitialised, cache-line-aligned arrays. Without memory it only counts, so the code
+// that lays buffers out is also the code that sizes them.
+class Arena {
+ public:
+  Arena() = default;
+  explicit Arena(std::byte* memory) : memory_(memory) {}
+
+  template <class T>
+  T* take(int64_t count) {
+    void* start = memory_ != nullptr ? memory_ + used_ : nullptr;
+    used_ += round_up(static_cast<size_t>(count) * sizeof(T), kCacheLine);
+    return static_cast<T*>(start);
+  }
+  size_t used() const { return used_; }
+
+ private:
+  std::byte* memory_ = nullptr;
+  size_t used_ = 0;
+};
+
+// The bytes that T(arena, args...) takes.
+template <class T>
+size_t bytes_for(const auto&... args) {
+  Arena arena;
+  [[maybe_unused]] const T layout(arena, args...);
+  return arena.used();
+}
+
+// One call's memory: a part that all workers share, then a part for each.
+class Scratch {
+ public:
+  Scratch(const Context& context, size_t shared_bytes, size_t worker_bytes, int workers);
+
+  Arena shared() const { return Arena(memory_); }
+  Arena of_worker(int worker) const {
+    return Arena(memory_ + shared_bytes_ + worker * worker_bytes_);
+  }
+
+ private:
+  size_t shared_bytes_;
+  size_t worker_bytes_;
+  std::byte* memory_;
+};
+
+}  // namespace tilewright

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "tilewright/context.h"
+#include "tilewright/tensor.h"
+
+namespace tilewright::matrix {
+
+// c [m, n] = a [m, k] b [k, n], summed in f32. a and b share one of f32, bf16 and f16, and c is
+// any of them. The result does not depend on the number of threads.
+void gemm(const ConstTensor& a, const ConstTensor& b, const Tensor& c, const Context& context = {});
+
+}  // namespace tilewright::matrix

@@ -1,0 +1,85 @@
+// The matrix core as operators see it: one level's block product, with its buffers and packing.
+#pragma once
+
+#include "core/workspace.h"
+#include "matrix/tables.h"
+#include "tilewright/isa.h"
+
+namespace tilewright::matrix {
+
+// All levels' m_step, n_step and k_step divide this. Buffers have room for the padding.
+inline constexpr int kPadding = 32;
+
+class Kernel {
+ public:
+  // The fastest kernel at `isa` for inputs of type `input`. That is the f32 kernel, whose packing
+  // widens them, for f16 always and for bf16 where the level has no faster way.
+  Kernel(DType input, Isa isa);
+
+  DType operand() const { return products_->operand; }
+  int m_step() const { return products_->m_step; }
+  int n_step() const { return products_->n_step; }
+  int k_step() const { return products_->k_step; }
+  int panel_cols() const { return products_->panel_cols; }
+
+  PanelA take_a(Arena& arena, int64_t m, int k) const;
+  PanelB take_b(Arena& arena, int n, int k) const;
+  static BlockC take_c(Arena& arena, int64_t m, int n);
+
+  // Parts of operands. k is a multiple of k_step(), and col of panel_cols().
+  PanelA part(PanelA a, int64_t row, int64_t k) const {
+    return {a.data + row * a.stride + k * size_of(operand()), a.stride};
+  }
+  PanelB part(PanelB b, int64_t k, int col) const {
+    return {b.data + col / panel_cols() * b.stride + k * panel_cols() * size_of(operand()),
+            b.stride};
+  }
+
+  void copy_a(Source from, Form form, int m, int k, PanelA to) const {
+    transfers_->copy_a(operand(), from, form, m, k, k_step(), to);
+  }
+  void pack_b(Source from, Form form, int n, int k, PanelB to) const {
+    transfers_->pack_b(operand(), from, form, n, k, k_step(), to);
+  }
+  // Widens the caller's matrix into C, for a product to add to.
+  void load_c(Source from, int m, int n, BlockC to) const {
+    transfers_->copy_a(DType::f32, from, Form::plain, m, n, 1, to.as_a());
+  }
+  void store_c(BlockC from, Form form, int m, int n, Destination to) const {
+    transfers_->store_c(from, form, m, n, nullptr, to);
+  }
+  void store_scaled_c(BlockC from, int m, int n, const float* row_scales, Destination to) const {
+    transfers_->store_c(from, Form::plain, m, n, row_scales, to);
+  }
+  // Zeroes at least the first n columns of a whole buffer's first m rows.
+  static void clear(BlockC c, int64_t m, int n);
+
+  // C = A B and C += A B, for k > 0. The thread must hold an Engaged.
+  void multiply(Shape shape, PanelA a, PanelB b, BlockC c, bool accumulate = false) const {
+    products_->multiply(shape, a, b, c, accumulate);
+  }
+  void multiply_add(Shape shape, PanelA a, PanelB b, BlockC c) const {
+    multiply(shape, a, b, c, true);
+  }
+
+  double spin(int64_t rounds) const { return products_->spin(rounds); }
+
+  // Readies the calling thread for products. Workers take one on every operator call, because
+  // other libraries reconfigure or release AMX's tiles in between.
+  class Engaged {
+   public:
+    explicit Engaged(const Kernel& kernel);
+    ~Engaged();
+    Engaged(const Engaged&) = delete;
+    Engaged& operator=(const Engaged&) = delete;
+
+   private:
+    const Products* products_;
+  };
+
+ private:
+  const Products* products_;
+  const Transfers* transfers_;
+};
+
+}  // namespace tilewright::matrix

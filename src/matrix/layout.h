@@ -1,0 +1,25 @@
+// This level's layout of B, for the packers and for stages that write a B operand themselves.
+#pragma once
+
+#include "matrix/blocks.h"
+#include "simd/types.h"
+
+namespace tilewright::matrix {
+inline namespace TILEWRIGHT_LEVEL {
+
+// A panel is as wide as a register tile: 6 x 4 sums fill 32 registers, and 6 x 2 fill 16.
+inline constexpr int kPanelVectors = simd::kBytes == 64 ? 4 : 2;
+inline constexpr int kPanelCols = kPanelVectors * simd::kLanes;
+inline constexpr int64_t kPanelRowBytes = int64_t{kPanelVectors} * simd::kBytes;
+
+// The word in row `word` (k divided by the values per word) and column `col`.
+TILEWRIGHT_INLINE std::byte* address(PanelB b, int64_t word, unsigned col) {
+  return b.data + col / kPanelCols * b.stride + word * kPanelRowBytes + col % kPanelCols * 4;
+}
+
+TILEWRIGHT_INLINE std::byte* address(PanelA a, int64_t row, int64_t word) {
+  return a.data + row * a.stride + word * 4;
+}
+
+}  // namespace TILEWRIGHT_LEVEL
+}  // namespace tilewright::matrix

@@ -1,0 +1,37 @@
+// What a level supplies to the matrix core. Operators use these through Kernel.
+// None of these functions allocates, validates or starts a thread.
+#pragma once
+
+#include "matrix/blocks.h"
+
+namespace tilewright::matrix {
+
+struct Products {
+  DType operand;
+  // `multiply` rounds m, n and k up to these. The extra rows and columns of C get unspecified
+  // values, and the extra values along k must be zero in one operand and finite in the other.
+  int m_step, n_step, k_step;
+  int panel_cols;
+  // Each element of C is one chain of sums over k, in order, whatever the block's shape.
+  void (*multiply)(Shape shape, PanelA a, PanelB b, BlockC c, bool accumulate);
+  // Bracket a thread's use of `multiply` and `spin`. Null where the level keeps no state.
+  void (*enter)();
+  void (*leave)();
+  // Runs the level's multiply-add on registers alone, and returns the flops done.
+  double (*spin)(int64_t rounds);
+};
+
+template <DType Operand>
+struct ProductsOf : Products {};
+
+// k is padded with zeros to a multiple of `k_step`. A bf16 operand needs a bf16 source.
+struct Transfers {
+  void (*copy_a)(DType operand, Source from, Form form, int m, int k, int k_step, PanelA to);
+  void (*pack_b)(DType operand, Source from, Form form, int n, int k, int k_step, PanelB to);
+  // Row i of C is multiplied by scales[i], unless `scales` is null. Only the plain form scales.
+  void (*store_c)(BlockC from, Form form, int m, int n, const float* scales, Destination to);
+  // Reads memory as fast as the level can. The sum keeps the loads alive.
+  float (*stream)(const float* from, int64_t count);
+};
+
+}  // namespace tilewright::matrix

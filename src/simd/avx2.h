@@ -1,0 +1,40 @@
+// The primitives of simd/generic.h with AVX2, FMA and F16C.
+#pragma once
+
+#include "simd/generic.h"
+#include "simd/x86_intrinsics.h"
+
+namespace tilewright::simd {
+inline namespace TILEWRIGHT_LEVEL {
+namespace x86_256 {
+
+// vrcpps is no rough_reciprocal: it misses 1 / 1, and SiLU's derivative multiplies that error by z.
+using generic::fraction, generic::keep, generic::load_first, generic::look_up, generic::reciprocal,
+    generic::rough_reciprocal, generic::scale_by_whole_part, generic::store_first;
+
+TILEWRIGHT_INLINE Words zero_extend(Halves v) {
+  return as<Words>(_mm256_cvtepu16_epi32(as<__m128i>(v)));
+}
+
+TILEWRIGHT_INLINE Halves low_halves(Words v) {
+  const auto low = as<__m256i>(v & 0xFFFF);
+  return as<Halves>(
+      _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1)));
+}
+
+TILEWRIGHT_INLINE Vec from_f16(Halves v) { return _mm256_cvtph_ps(as<__m128i>(v)); }
+TILEWRIGHT_INLINE Halves to_f16(Vec v) {
+  return as<Halves>(_mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+}
+
+TILEWRIGHT_INLINE uint32_t less_bits(Vec a, Vec b) { return _mm256_movemask_ps(as<Vec>(a < b)); }
+
+TILEWRIGHT_INLINE Vec min(Vec a, Vec b) { return _mm256_min_ps(a, b); }
+TILEWRIGHT_INLINE Vec max(Vec a, Vec b) { return _mm256_max_ps(a, b); }
+TILEWRIGHT_INLINE Vec clamp_magnitude(Vec v, float limit) {
+  return max(min(v, splat(limit)), splat(-limit));
+}
+
+}  // namespace x86_256
+}  // namespace TILEWRIGHT_LEVEL
+}  // namespace tilewright::simd
