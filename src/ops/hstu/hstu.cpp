@@ -1,0 +1,39 @@
+// The entry points: validate, plan, run.
+#include "tilewright/hstu.h"
+
+#include "ops/hstu/cpu/passes.h"
+
+namespace tilewright {
+namespace {
+
+hstu::PlanRequest request_for(const hstu::Problem& problem, const HstuOptions& options,
+                              const hstu::Backend& backend, const Context& context) {
+  return {hstu::Machine::of(this_cpu()), size_of(backend.kernel.operand()),
+          threads_for(context, hstu::dense_flops(problem)), options.scheduler, options.tuning};
+}
+
+}  // namespace
+
+void hstu_attention(const HstuInputs& inputs, const HstuOutputs& outputs,
+                    const HstuOptions& options, const Context& context) {
+  const hstu::Problem problem = hstu::validate(inputs, options);
+  const MutableArray out = hstu::validate(problem, outputs);
+  const hstu::Backend backend(problem.q.dtype, isa_for(context));
+  const hstu::PlanRequest request = request_for(problem, options, backend, context);
+  hstu::run_forward(problem, out, hstu::plan_forward(problem, request), backend, request.workers,
+                    context);
+}
+
+void hstu_attention_backward(const HstuBackwardInputs& inputs, const HstuGradients& outputs,
+                             const HstuOptions& options, const Context& context) {
+  const hstu::Problem problem = hstu::validate(inputs.forward, options);
+  const hstu::Gradients gradients = hstu::validate(problem, inputs.dout, outputs);
+  const hstu::Backend backend(problem.q.dtype, isa_for(context));
+  const hstu::PlanRequest request = request_for(problem, options, backend, context);
+  const hstu::SharedSums sums{gradients.drab && gradients.drab->shape[1] < problem.heads,
+                              gradients.has_time()};
+  hstu::run_backward(problem, gradients, hstu::plan_backward(problem, request, sums), backend,
+                     request.workers, context);
+}
+
+}  // namespace tilewright
