@@ -1,1 +1,34 @@
 """Fused, tiled kernels for NumPy arrays and torch tensors."""
+
+from importlib import import_module
+from importlib.metadata import version
+from types import ModuleType
+
+from tilewright.hstu import (
+    HSTUGradients,
+    HSTUTuning,
+    PagedCache,
+    TimeBias,
+    hstu_attention,
+    hstu_attention_backward,
+)
+from tilewright.sampled_softmax import sampled_softmax_loss, sampled_softmax_loss_backward
+
+__version__ = version("tilewright")
+__all__ = [
+    "HSTUGradients",
+    "HSTUTuning",
+    "PagedCache",
+    "TimeBias",
+    "hstu_attention",
+    "hstu_attention_backward",
+    "sampled_softmax_loss",
+    "sampled_softmax_loss_backward",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`tw.nn` and `tw.compat` load on first use, so that `import tilewright` needs no torch."""
+    if name in ("nn", "compat"):
+        return import_module(f"tilewright.{name}")
+    raise AttributeError(f"module 'tilewright' has no attribute {name!r}")

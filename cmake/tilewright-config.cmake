@@ -1,0 +1,3 @@
+include(CMakeFindDependencyMacro)
+find_dependency(OpenMP COMPONENTS CXX)
+include(${CMAKE_CURRENT_LIST_DIR}/tilewright-targets.cmake)

@@ -1,0 +1,47 @@
+# Compiled once, for the architecture's baseline.
+add_library(tilewright_drivers OBJECT
+  core/check.cpp
+  core/cpu.cpp
+  core/dtype.cpp
+  core/parallel.cpp
+  core/workspace.cpp
+  matrix/gemm.cpp
+  matrix/kernel.cpp
+  matrix/peak.cpp
+  ops/hstu/hstu.cpp
+  ops/hstu/mask.cpp
+  ops/hstu/plan.cpp
+  ops/hstu/schedule.cpp
+  ops/hstu/tiles.cpp
+  ops/hstu/validate.cpp
+  ops/hstu/cpu/backward.cpp
+  ops/hstu/cpu/backward_tile.cpp
+  ops/hstu/cpu/blocks.cpp
+  ops/hstu/cpu/forward.cpp
+  ops/hstu/cpu/rows.cpp
+  ops/hstu/cpu/scores.cpp
+  ops/hstu/cpu/time_bias.cpp
+  ops/sampled_softmax/sampled_softmax.cpp
+  ops/sampled_softmax/cpu/backward.cpp
+  ops/sampled_softmax/cpu/forward.cpp)
+tilewright_configure(tilewright_drivers)
+target_link_libraries(tilewright_drivers PRIVATE OpenMP::OpenMP_CXX)
+
+tilewright_per_level(LEVELS ${width_levels} SOURCES
+  matrix/f32.cpp
+  ops/hstu/cpu/bias_stages.cpp
+  ops/sampled_softmax/cpu/stages.cpp)
+tilewright_per_level(LEVELS ${bf16_levels} SOURCES
+  matrix/transfers.cpp
+  ops/hstu/cpu/stages.cpp)
+tilewright_per_level(LEVELS avx512_bf16 SOURCES matrix/bf16_avx512.cpp)
+tilewright_per_level(LEVELS amx SOURCES matrix/bf16_amx.cpp)
+tilewright_all_level_objects(tilewright level_objects)
+
+# Apart from the drivers, so that tests can link them with modelled levels and a modelled CPU.
+add_library(tilewright STATIC core/detect_cpu.cpp $<TARGET_OBJECTS:tilewright_drivers> ${level_objects})
+add_library(tilewright::tilewright ALIAS tilewright)
+tilewright_configure(tilewright)
+target_include_directories(tilewright INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_features(tilewright PUBLIC cxx_std_20)
+target_link_libraries(tilewright PRIVATE OpenMP::OpenMP_CXX)

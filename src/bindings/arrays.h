@@ -1,0 +1,48 @@
+// Python's arguments as the C++ API's. An operator takes two dictionaries, of arrays and of
+// options, keyed by the names in its header. The Python front has allocated the outputs.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include <optional>
+#include <vector>
+
+#include "tilewright/context.h"
+#include "tilewright/tensor.h"
+
+namespace tilewright::bindings {
+
+namespace nb = nanobind;
+
+// Views of NumPy arrays or DLPack capsules, valid while this lives. Nothing is ever converted.
+class Arrays {
+ public:
+  explicit Arrays(nb::dict arrays) : arrays_(std::move(arrays)) {}
+
+  bool has(const char* name) const { return arrays_.contains(name); }
+  Tensor operator[](const char* name);
+  std::optional<Tensor> optional(const char* name) {
+    return has(name) ? std::optional((*this)[name]) : std::nullopt;
+  }
+
+ private:
+  nb::dict arrays_;
+  std::vector<nb::ndarray<nb::ro>> held_;
+};
+
+// Leaves `field` at its default if the option is absent.
+template <class T>
+void read_option(const nb::dict& options, const char* name, T& field) {
+  if (options.contains(name)) field = nb::cast<T>(options[name]);
+}
+
+// From the options "threads" and "max_isa".
+Context read_context(const nb::dict& options);
+
+void bind_hstu(nb::module_& module);
+void bind_hstu_plan(nb::module_& module);
+void bind_machine(nb::module_& module);
+void bind_sampled_softmax(nb::module_& module);
+
+}  // namespace tilewright::bindings
