@@ -40,7 +40,13 @@ double read_loop(const nb::ndarray<const float, nb::ndim<1>, nb::c_contig, nb::d
 
 void gemm(const nb::dict& given, const nb::dict& options) {
   Arrays arrays(given);
-  const Tensor a = arrays["a"], b = arrays["b"], c = arrays["c"];
+  const auto factor = [&](const char* name, const char* option) {
+    bool transposed = false;
+    read_option(options, option, transposed);
+    return matrix::Factor{arrays[name], transposed ? matrix::Form::transposed : matrix::Form::plain};
+  };
+  const matrix::Factor a = factor("a", "transpose_a"), b = factor("b", "transpose_b");
+  const Tensor c = arrays["c"];
   const Context context = read_context(options);
   const nb::gil_scoped_release unlocked;
   matrix::gemm(a, b, c, context);

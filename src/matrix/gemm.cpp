@@ -41,22 +41,31 @@ int piece(int64_t total, int size, int64_t index) {
   return static_cast<int>(std::min<int64_t>(size, total - index * size));
 }
 
-Source rows_from(const Array& matrix, int64_t row, int64_t col) {
-  return {matrix.at(row, col), matrix.dtype, matrix.byte_stride(0)};
-}
+// A factor, indexed as the product sees it.
+struct Operand {
+  Array stored;
+  Form form;
+
+  int64_t size(int axis) const { return stored.shape[form == Form::plain ? axis : 1 - axis]; }
+  Source from(int64_t row, int64_t col) const {
+    return {form == Form::plain ? stored.at(row, col) : stored.at(col, row), stored.dtype,
+            stored.byte_stride(0)};
+  }
+};
 
 }  // namespace
 
-void gemm(const ConstTensor& a_view, const ConstTensor& b_view, const Tensor& c_view,
-          const Context& context) {
+void gemm(const Factor& a_view, const Factor& b_view, const Tensor& c_view, const Context& context) {
   const Checker check("gemm");
-  const Array a = check.input("a", a_view, {DType::f32, DType::bf16, DType::f16}, {{"m"}, {"k"}});
-  const Array b = check.input("b", b_view, {a.dtype}, {{"k", a.shape[1]}, {"n"}});
-  const int64_t m = a.shape[0], n = b.shape[1], k = a.shape[1];
+  const Checker::Shape any = {{"rows"}, {"columns"}};
+  const Operand a{check.input("a", a_view.matrix, {DType::f32, DType::bf16, DType::f16}, any), a_view.form};
+  const Operand b{check.input("b", b_view.matrix, {a.stored.dtype}, any), b_view.form};
+  const int64_t m = a.size(0), n = b.size(1), k = a.size(1);
+  check.that(b.size(0) == k, "b must have k = ", k, " as a does, got ", b.size(0));
   const MutableArray c =
       check.output("c", c_view, {DType::f32, DType::bf16, DType::f16}, {{"m", m}, {"n", n}});
 
-  const Kernel kernel(a.dtype, isa_for(context));
+  const Kernel kernel(a.stored.dtype, isa_for(context));
   const int depth = kSliceBytes / size_of(kernel.operand());
   const int64_t row_blocks = ceil_div(m, kBlockRows), col_blocks = ceil_div(n, kBlockCols);
   const int64_t slices = ceil_div(k, depth);
@@ -75,12 +84,12 @@ void gemm(const ConstTensor& a_view, const ConstTensor& b_view, const Tensor& c_
   parallel(threads, [&](Team team) {
     a_slices.drain([&](int64_t task) {
       const int64_t i = task / slices, s = task % slices;
-      kernel.copy_a(rows_from(a, i * kBlockRows, s * depth), Form::plain, piece(m, kBlockRows, i),
+      kernel.copy_a(a.from(i * kBlockRows, s * depth), a.form, piece(m, kBlockRows, i),
                     piece(k, depth, s), packed.a[task]);
     });
     b_slices.drain([&](int64_t task) {
       const int64_t j = task / slices, s = task % slices;
-      kernel.pack_b(rows_from(b, s * depth, j * kBlockCols), Form::plain, piece(n, kBlockCols, j),
+      kernel.pack_b(b.from(s * depth, j * kBlockCols), b.form, piece(n, kBlockCols, j),
                     piece(k, depth, s), packed.b[task]);
     });
     team.barrier();
