@@ -42,6 +42,13 @@ Tensor Arrays::operator[](const char* name) {
           {kind, array.device_id()}};
 }
 
+DType dtype_named(std::string_view dtype) {
+  for (const DType known : {DType::f32, DType::bf16, DType::f16}) {
+    if (name(known) == dtype) return known;
+  }
+  check.fail(Error::Kind::invalid_type, "no kernel takes ", dtype);
+}
+
 Context read_context(const nb::dict& options) {
   Context context;
   std::string_view cap;

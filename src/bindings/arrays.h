@@ -6,6 +6,7 @@
 #include <nanobind/ndarray.h>
 
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "tilewright/context.h"
@@ -36,6 +37,9 @@ template <class T>
 void read_option(const nb::dict& options, const char* name, T& field) {
   if (options.contains(name)) field = nb::cast<T>(options[name]);
 }
+
+// By its name in NumPy and torch.
+DType dtype_named(std::string_view dtype);
 
 // From the options "threads" and "max_isa".
 Context read_context(const nb::dict& options);

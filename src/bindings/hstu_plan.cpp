@@ -1,4 +1,5 @@
 // The forward planner, for `tilewright hstu plan`. The Python side has checked the numbers.
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include "bindings/arrays.h"
@@ -28,7 +29,7 @@ hstu::Geometry read_geometry(const nb::dict& given) {
 hstu::PlanRequest read_request(const nb::dict& given) {
   const int workers = nb::cast<int>(given["workers"]);
   if (nb::cast<bool>(given["ascend"])) return {hstu::Machine::ascend_910b(), 2, workers};
-  const matrix::Kernel kernel(nb::cast<bool>(given["bf16"]) ? DType::bf16 : DType::f32,
+  const matrix::Kernel kernel(dtype_named(nb::cast<std::string_view>(given["dtype"])),
                               active_isa());
   return {hstu::Machine::of(this_cpu()), size_of(kernel.operand()), workers};
 }

@@ -26,10 +26,10 @@ nb::dict describe() {
   return facts;
 }
 
-double peak_loop(bool bf16, int64_t rounds, const nb::dict& options) {
+double peak_loop(std::string_view dtype, int64_t rounds, const nb::dict& options) {
   const Context context = read_context(options);
   const nb::gil_scoped_release unlocked;
-  return matrix::run_peak_loop(bf16 ? DType::bf16 : DType::f32, rounds, context);
+  return matrix::run_peak_loop(dtype_named(dtype), rounds, context);
 }
 
 double read_loop(const nb::ndarray<const float, nb::ndim<1>, nb::c_contig, nb::device::cpu>& memory,

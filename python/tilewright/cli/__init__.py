@@ -5,7 +5,7 @@ import sys
 import typer
 
 from tilewright._extras import MissingExtraError
-from tilewright.cli import recommender
+from tilewright.cli import hstu_plan, machine, recommender
 
 app = typer.Typer(
     help="Fused CPU kernels and the programs built on them.",
@@ -13,9 +13,14 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-hstu = typer.Typer(help="Train and query an HSTU recommender.", no_args_is_help=True)
+app.command()(machine.info)
+app.command()(machine.bench)
+hstu = typer.Typer(
+    help="Train and query an HSTU recommender, or plan its attention.", no_args_is_help=True
+)
 hstu.command()(recommender.train)
 hstu.command()(recommender.recommend)
+hstu.command()(hstu_plan.plan)
 app.add_typer(hstu, name="hstu")
 
 

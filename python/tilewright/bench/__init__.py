@@ -1,0 +1,52 @@
+"""`tilewright bench`. To add an operator, write a module with `races(quick)` and name it here."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+
+from tilewright import _extras
+from tilewright.bench.race import FEW_ROUNDS, ROUNDS, Race, Result, run_race
+
+
+@dataclass(frozen=True)
+class Suite:
+    module: str
+    needs: str | None = None
+    """An extra. Without it, the suite is left out unless it is asked for by name."""
+    in_quick: bool = True
+    ablation: str | None = None
+    """The module that --ablate runs instead."""
+
+
+SUITES = {
+    "matmul": Suite("matmul"),
+    "hstu": Suite("hstu.training", ablation="hstu.ablation"),
+    "hstu-forms": Suite("hstu.forms", in_quick=False),
+    "loss": Suite("loss"),
+    "stu-layer": Suite("hstu.layer", needs="torch", in_quick=False),
+    "epoch": Suite("epoch", needs="recommender", in_quick=False),
+}
+
+
+def choose(ops: Sequence[str], *, quick: bool, ablate: bool) -> dict[str, str]:
+    """The module to run for each operator. No `ops` means all that can run."""
+    known = {op: suite for op, suite in SUITES.items() if suite.ablation or not ablate}
+    for op in ops:
+        if op not in known:
+            having = " with --ablate" if ablate else ""
+            raise ValueError(f"bench: OP must be one of {', '.join(known)}{having}, got {op!r}")
+        if needs := known[op].needs:
+            _extras.require(needs, f"bench {op}")
+    ops = ops or [
+        op
+        for op, suite in known.items()
+        if (suite.in_quick or not quick) and (not suite.needs or _extras.installed(suite.needs))
+    ]
+    return {op: (ablate and known[op].ablation) or known[op].module for op in ops}
+
+
+def run(modules: dict[str, str], *, quick: bool) -> Iterator[Result]:
+    for op, module in modules.items():
+        races: Iterator[Race] = import_module(f"{__name__}.{module}").races(quick)
+        for race in races:
+            yield run_race(op, race, FEW_ROUNDS if quick else ROUNDS)

@@ -1,0 +1,1 @@
+"""HSTU's benchmarks."""

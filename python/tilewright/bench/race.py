@@ -1,0 +1,113 @@
+"""The one way that anything is timed: check the result, then let all runners take turns."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tilewright._arrays import is_torch
+from tilewright.bench.limits import Limit
+
+Runner = Callable[[], object]
+
+ROUNDS = 10
+FEW_ROUNDS = 3  # for --quick, and for a runner that takes longer than _LONG_SECONDS
+_LONG_SECONDS = 0.5
+# A short runner repeats for this long in each turn, so that its best call finds the caches and the
+# threads as it would in a loop of its own, and not as the previous runner left them.
+_TURN_SECONDS = 0.04
+
+
+@dataclass(frozen=True)
+class Race:
+    """One workload. A suite yields these one at a time, so that their data need not coexist."""
+
+    workload: str
+    dtype: str
+    ours: Runner
+    error: Callable[[], float]
+    """Of our result, against an independent one."""
+    tolerance: float
+    peers: Mapping[str, Runner] = field(default_factory=dict)
+    flops: float | None = None
+    """Useful ones only."""
+    limits: Mapping[str, Limit] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Result:
+    op: str
+    workload: str
+    dtype: str
+    error: float
+    seconds: float
+    median_seconds: float
+    """Of the turns' bests: its distance from `seconds` shows how noisy the machine was."""
+    gflops: float | None
+    share_of: dict[str, float]
+    """For each limit, the least possible time divided by ours."""
+    speedup_over: dict[str, float]
+    """For each peer, its time divided by ours."""
+    peer_seconds: dict[str, float]
+
+
+def relative_error(got: Any, expected: Any) -> float:
+    """max|got - expected| / max|expected|."""
+    got, expected = (
+        x.detach().double().numpy() if is_torch(x) else np.asarray(x, np.float64)
+        for x in (got, expected)
+    )
+    return float(np.abs(got - expected).max() / np.abs(expected).max())
+
+
+def worst_error(got: Any, expected: Any) -> float:
+    """The largest relative error among pairs of arrays; NaN if any is."""
+    return float(np.max([relative_error(*pair) for pair in zip(got, expected, strict=True)]))
+
+
+def take_turn(runner: Runner) -> float:
+    """The best time of one call, in seconds."""
+    best, turn_start = float("inf"), time.perf_counter()
+    while True:
+        start = time.perf_counter()
+        runner()
+        end = time.perf_counter()
+        best = min(best, end - start)
+        if end - turn_start >= _TURN_SECONDS:
+            return best
+
+
+def run_race(op: str, race: Race, rounds: int) -> Result:
+    error = race.error()
+    if not error <= race.tolerance:
+        raise RuntimeError(
+            f"{op} {race.workload} {race.dtype}: the result's error is {error:.2g}, "
+            f"over the limit of {race.tolerance:g}"
+        )
+    loads = {load.name: load for limit in race.limits.values() for load in limit.loads}
+    runners: dict[tuple[str, str], Runner] = {("ours", ""): race.ours}
+    runners |= {("load", name): load.run for name, load in loads.items()}
+    runners |= {("peer", name): peer for name, peer in race.peers.items()}
+    times: dict[tuple[str, str], list[float]] = {key: [] for key in runners}
+    for done in range(rounds):
+        for key, runner in runners.items():
+            if done < FEW_ROUNDS or min(times[key]) < _LONG_SECONDS:
+                times[key].append(take_turn(runner))
+
+    seconds = min(times["ours", ""])
+    rates = {name: load.amount / min(times["load", name]) for name, load in loads.items()}
+    peer_seconds = {name: min(times["peer", name]) for name in race.peers}
+    return Result(
+        op=op,
+        workload=race.workload,
+        dtype=race.dtype,
+        error=error,
+        seconds=seconds,
+        median_seconds=float(np.median(times["ours", ""])),
+        gflops=race.flops / seconds / 1e9 if race.flops else None,
+        share_of={name: limit.seconds(rates) / seconds for name, limit in race.limits.items()},
+        speedup_over={name: peer / seconds for name, peer in peer_seconds.items()},
+        peer_seconds=peer_seconds,
+    )

@@ -1,0 +1,75 @@
+"""`tilewright info` and `tilewright bench`."""
+
+import json
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from tilewright import _machine
+from tilewright import bench as suites
+from tilewright.bench import report
+from tilewright.cli.options import AsJson, Force, Plot, check_plot
+
+
+def info(as_json: AsJson = False) -> None:
+    """Show the CPU, the instruction-set level in use, and the measured peaks."""
+    facts = _machine.describe() | _machine.measure()
+    if as_json:
+        print(json.dumps(facts, indent=2))
+        return
+    lines = {
+        "Tilewright": facts["version"],
+        "CPU": f"{facts['cpu']}; L1 {facts['l1_bytes'] >> 10} KiB, L2 {facts['l2_bytes'] >> 10} KiB",
+        "Level": f"{facts['isa']} (of {', '.join(facts['supported_isas'])})",
+        "Threads": facts["threads"],
+        "GPU": "not used: this build has no GPU back end",
+        "Vector peak": _rates(facts["peak_gflops"]),
+        "Tile peak": _rates(facts["tile_peak_gflops"]) or "no tiles at this level",
+        "Memory read": f"{facts['read_gb_per_s']:.0f} GB/s",
+    }
+    for label, value in lines.items():
+        print(f"{label:<12} {value}")
+
+
+def _rates(rates: dict[str, float]) -> str:
+    return ", ".join(f"{dtype} {rate:.0f} Gop/s" for dtype, rate in rates.items())
+
+
+def bench(
+    ops: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[OP]...", help=f"Any of {', '.join(suites.SUITES)}; default all."),
+    ] = None,
+    quick: Annotated[bool, typer.Option("--quick", help="Fewer workloads and rounds.")] = False,
+    ablate: Annotated[
+        bool, typer.Option("--ablate", help="Time each technique on and off, not the peers.")
+    ] = False,
+    as_json: AsJson = False,
+    plot: Plot = None,
+    force: Force = False,
+) -> None:
+    """Check each workload, then time it beside the installed peers and the machine's limit."""
+    check_plot(plot, force=force)
+    modules = suites.choose(ops or [], quick=quick, ablate=ablate)
+    machine = _machine.describe()
+    title = f"{machine['cpu']}, {machine['isa']}, {machine['threads']} threads"
+    console, progress = Console(highlight=False, markup=False), Console(stderr=True)
+    if not as_json:
+        console.print(f"{title}. Each 'vs' is that runner's time divided by ours.", soft_wrap=True)
+    results = []
+    for op, module in modules.items():
+        own = []
+        # Redrawn only between races: a spinner's thread would take time from them.
+        with progress.status(f"{op}...", refresh_per_second=0.2) as status:
+            for result in suites.run({op: module}, quick=quick):
+                own.append(result)
+                status.update(f"{op}: {len(own)} done")
+        if not as_json:
+            console.print(report.table(op, own), crop=False)
+        results += own
+    if as_json:
+        print(json.dumps({"machine": machine, "results": [asdict(r) for r in results]}, indent=2))
+    if plot:
+        report.plot(results, title, plot)
