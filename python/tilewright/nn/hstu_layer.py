@@ -52,8 +52,7 @@ class HSTULayer(nn.Module):
         self.dropout = dropout
 
         values, keys = self.num_heads * self.hidden_dim, self.num_heads * self.attention_dim
-        self._widths = [values, values, keys, keys]
-        self.uvqk = nn.Parameter(torch.empty(embedding_dim, sum(self._widths)))
+        self.uvqk = nn.Parameter(torch.empty(embedding_dim, 2 * (values + keys)))
         self.o_weight = nn.Parameter(torch.empty(embedding_dim, values * (3 if concat_ua else 1)))
         self.o_bias = nn.Parameter(torch.empty(embedding_dim))
         self.ts_w = nn.Parameter(torch.empty(num_buckets + 1))
@@ -75,12 +74,9 @@ class HSTULayer(nn.Module):
         is no bias, of time or of position.
         """
         self._check(x)
-        u, v, q, k = functional.silu(_normalize(x) @ self.uvqk).split(self._widths, dim=1)
-        q, k, v = (part.unflatten(1, (self.num_heads, -1)) for part in (q, k, v))
-        a = _normalize(self._attend(q, k, v, seq_offsets, timestamps).flatten(1))
-        gated = torch.cat([u, a, u * a], dim=1) if self.concat_ua else u * a
-        if self.training:
-            gated = drop(gated, self.dropout)
+        u, v, q, k = project(x, self.uvqk, self.num_heads, self.hidden_dim)
+        a = self._attend(q, k, v, seq_offsets, timestamps)
+        gated = gate(u, a, self.concat_ua, self.dropout if self.training else 0.0)
         return x + functional.linear(gated, self.o_weight, self.o_bias)
 
     def extra_repr(self) -> str:
@@ -109,6 +105,34 @@ class HSTULayer(nn.Module):
             )
 
 
+def project(
+    x: Tensor,
+    uvqk: Tensor,
+    num_heads: int,
+    hidden_dim: int,
+    *,
+    eps: float = _NORM_EPS,
+    activated: bool = True,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """All that precedes the attention: u as [T, H V], and v, q and k with an axis of heads."""
+    projected = _normalize(x, eps) @ uvqk
+    if activated:
+        projected = functional.silu(projected)
+    values = num_heads * hidden_dim
+    keys = uvqk.shape[1] // 2 - values
+    u, *vqk = projected.split([values, values, keys, keys], dim=1)
+    v, q, k = (part.unflatten(1, (num_heads, -1)) for part in vqk)
+    return u, v, q, k
+
+
+def gate(
+    u: Tensor, a: Tensor, concat_ua: bool, dropout: float, *, eps: float = _NORM_EPS
+) -> Tensor:
+    """The input of the last product, from the attention's output a, [T, H, V]."""
+    a = _normalize(a.flatten(1), eps)
+    return drop(torch.cat([u, a, u * a], dim=1) if concat_ua else u * a, dropout)
+
+
 def drop(x: Tensor, rate: float) -> Tensor:
     """Dropout. torch draws its masks on one thread, and `rand` does so in half the time."""
     if rate == 0:
@@ -117,8 +141,8 @@ def drop(x: Tensor, rate: float) -> Tensor:
     return x * torch.rand_like(x, dtype=torch.float32).ge_(rate).mul_(scale).to(x.dtype)
 
 
-def _normalize(x: Tensor) -> Tensor:
-    return functional.layer_norm(x, x.shape[-1:], eps=_NORM_EPS)
+def _normalize(x: Tensor, eps: float) -> Tensor:
+    return functional.layer_norm(x, x.shape[-1:], eps=eps)
 
 
 def _size(name: str, value: object) -> int:
