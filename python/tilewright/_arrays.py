@@ -26,10 +26,14 @@ def is_torch(value: object) -> bool:
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
+def _torch_type(name: str | None) -> Any:
+    return getattr(sys.modules["torch"], name) if name else None
+
+
 def empty(like: Any, shape: Sequence[int], dtype: str | None = None) -> Any:
     """An uninitialised dense array of the same kind as `like`, and by default of its type."""
     if is_torch(like):
-        return like.new_empty(shape, dtype=getattr(sys.modules["torch"], dtype) if dtype else None)
+        return like.new_empty(shape, dtype=_torch_type(dtype))
     return np.empty(shape, dtype or like.dtype)
 
 
@@ -43,22 +47,51 @@ class Front:
         return TypeError(f"{self.op}: {name} must be {expected}, got {got}")
 
     def operand(self, name: str, value: Any, like: Any) -> Any:
-        """A large array, which is never converted. All are of one kind, that of `like`."""
+        """A large array, which is never converted. All have the kind and device of `like`."""
         if not (is_torch(value) if is_torch(like) else isinstance(value, np.ndarray)):
-            expected = "a torch tensor" if is_torch(like) else "a NumPy array"
+            kind = "a torch tensor" if is_torch(like) else "a NumPy array"
+            expected = f"{kind}, like the first argument"
             if value is like:
                 expected = "a NumPy array or a torch tensor"
             raise self._refuse(name, expected, type(value).__name__)
+        if not is_torch(value):
+            return value
+        # Checked before torch dispatches on them: one meta tensor would skip the kernel unnoticed.
+        if value.is_nested or value.layout != sys.modules["torch"].strided:
+            raise self._refuse(name, "a dense tensor", "a sparse or nested one")
+        if value.device != like.device:
+            raise ValueError(
+                f"{self.op}: {name} must be on {like.device}, like the first argument, "
+                f"got {value.device}"
+            )
         return value
 
     def small(self, name: str, value: Any, like: Any) -> Any:
-        """Offsets, counts or scales, as the kind of `like`. Lists and numbers will do too."""
+        """Offsets, counts or ids, as the kind of `like`. Lists will do too."""
+        array = self._convert(name, value, like)
+        if array is not value and 0 in array.shape:  # an empty list would be taken for floats
+            return empty(like, array.shape, "int64")
+        return array
+
+    def scales(self, name: str, value: Any, like: Any) -> Any:
+        """Factors, as the kind of `like`. A number or a list of them becomes float32."""
+        if is_torch(value) or isinstance(value, np.ndarray):
+            return self._convert(name, value, like)
+        if isinstance(value, list | tuple):
+            return self._convert(name, [self.real(name, x) for x in value], like, "float32")
+        return self._convert(name, self.real(name, value), like, "float32")
+
+    def _convert(self, name: str, value: Any, like: Any, dtype: str | None = None) -> Any:
         if is_torch(value) and is_torch(like):
-            return value
+            return self.operand(name, value, like)
         try:
-            if is_torch(like):
-                return sys.modules["torch"].as_tensor(value)
-            return np.asarray(value, np.float32 if isinstance(value, float) else None)
+            if not is_torch(like):
+                return np.asarray(value, dtype)
+            if isinstance(value, np.ndarray):
+                value = value.copy()  # torch has no negative strides and no read-only tensors
+            return sys.modules["torch"].as_tensor(
+                value, dtype=_torch_type(dtype), device=like.device
+            )
         except (TypeError, ValueError, RuntimeError) as error:
             raise self._refuse(name, "an array of numbers", type(value).__name__) from error
 
@@ -75,7 +108,10 @@ class Front:
     def real(self, name: str, value: Any) -> float:
         if not isinstance(value, numbers.Real):
             raise self._refuse(name, "a number", repr(value))
-        return float(value)
+        try:
+            return float(value)
+        except OverflowError as error:
+            raise ValueError(f"{self.op}: {name} must fit in a float, got a larger one") from error
 
     def flag(self, name: str, value: Any) -> bool:
         if not isinstance(value, int | np.bool_):
@@ -103,8 +139,6 @@ class Front:
     def _from_torch(self, name: str, tensor: Any) -> object:
         if str(tensor.dtype) not in _TORCH_TYPES:
             raise self._refuse(name, f"one of {', '.join(_TYPE_NAMES)}", tensor.dtype)
-        if str(tensor.layout) != "torch.strided":
-            raise self._refuse(name, "a dense tensor", tensor.layout)
         if tensor.ndim > 1 and tensor.stride(-1) != 1:
             tensor = tensor.contiguous()
         return sys.modules["torch"].to_dlpack(tensor)

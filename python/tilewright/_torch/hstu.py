@@ -55,5 +55,5 @@ _backward_op = register(
 
 def attention(arrays: dict[str, Any], options: dict[str, Any]) -> Any:
     if arrays["dropout_seed"] is None and options["dropout_p"] > 0:
-        arrays["dropout_seed"] = torch.randint(2**62, ())
+        arrays["dropout_seed"] = torch.randint(2**62, (), device=arrays["q"].device)
     return _forward_op(*arrays.values(), *options.values())

@@ -22,7 +22,9 @@ def _save(ctx: Any, inputs: Sequence[Any], output: tuple[Tensor, Tensor]) -> Non
     ctx.options = (temperature, normalize)
 
 
-def _backward(ctx: Any, dloss: Tensor, _: None) -> tuple[Tensor | None, ...]:
+def _backward(ctx: Any, dloss: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
+    if dloss is None:  # autograd's zero, which _save has asked it not to materialise
+        return (None,) * len(ctx.needs_input_grad)
     saved, *arrays = ctx.saved_tensors
     wanted = ctx.needs_input_grad[1:3]
     dh, dtable = _backward_op(dloss, saved, wanted, *arrays, *ctx.options)

@@ -104,7 +104,8 @@ def _flatten(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         **given,
         **_fields("time_bias", given["time_bias"], TimeBias),
         **_fields("paged_cache", given["paged_cache"], PagedCache),
-        **_fields("tuning", given["tuning"] or HSTUTuning(), HSTUTuning),
+        **HSTUTuning()._asdict(),
+        **_fields("tuning", given["tuning"], HSTUTuning),
     }
     if flat["dropout_seed"] is not None:
         flat["dropout_seed"] = FRONT.integer("dropout_seed", flat["dropout_seed"])
@@ -118,8 +119,7 @@ def _flatten(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     arrays = dict.fromkeys(kernels.ARRAYS)
     for name in kernels.ARRAYS:
         if name in kernels.REQUIRED or flat.get(name) is not None:
-            check = FRONT.operand if name in kernels.OPERANDS else FRONT.small
-            arrays[name] = check(name, flat[name], flat["q"])
+            arrays[name] = _array(name, flat[name], flat["q"])
     options = {name: _option(name, kind, flat[name]) for name, kind in kernels.OPTIONS.items()}
     return arrays, options
 
@@ -133,6 +133,12 @@ def _fields(name: str, value: Any, kind: Any) -> dict[str, Any]:
             f"{', '.join(kind._fields)}, got a {type(value).__name__} without them"
         )
     return dict(zip(kind._fields, value, strict=True))
+
+
+def _array(name: str, value: Any, q: Any) -> Any:
+    if name in kernels.OPERANDS:
+        return FRONT.operand(name, value, q)
+    return FRONT.scales(name, value, q) if name == "attn_scale" else FRONT.small(name, value, q)
 
 
 def _option(name: str, kind: str, value: Any) -> Any:
