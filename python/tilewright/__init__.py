@@ -12,6 +12,7 @@ from tilewright.hstu import (
     hstu_attention,
     hstu_attention_backward,
 )
+from tilewright.patch import patch, unpatch
 from tilewright.sampled_softmax import sampled_softmax_loss, sampled_softmax_loss_backward
 
 __version__ = version("tilewright")
@@ -22,8 +23,10 @@ __all__ = [
     "TimeBias",
     "hstu_attention",
     "hstu_attention_backward",
+    "patch",
     "sampled_softmax_loss",
     "sampled_softmax_loss_backward",
+    "unpatch",
 ]
 
 
