@@ -27,7 +27,7 @@ class KeyValues(NamedTuple):
                 f"kv_caching_lengths, got {max_len}"
             )
         kept = torch.cat([offsets.new_zeros(1), lengths.cumsum(0, dtype=offsets.dtype)])
-        rows = _spread(kept, int(kept[-1]), offsets)
+        rows = spread(kept, int(kept[-1]), offsets)
         k, v = (part.index_select(0, rows) for part in (self.k, self.v))
         return KeyValues(k, v, kept, max_len or longest)
 
@@ -42,8 +42,8 @@ class KeyValues(NamedTuple):
         share = k.shape[0] // batch if batch else 0
         new_offsets = torch.arange(batch + 1) * share
         offsets = self.offsets + new_offsets
-        old_rows = _spread(self.offsets, self.k.shape[0], offsets)
-        new_rows = _spread(new_offsets, k.shape[0], offsets[1:] - share)
+        old_rows = spread(self.offsets, self.k.shape[0], offsets)
+        new_rows = spread(new_offsets, k.shape[0], offsets[1:] - share)
 
         def joined(old: Tensor, new: Tensor) -> Tensor:
             rows = new.new_empty(old.shape[0] + new.shape[0], new.shape[1])
@@ -53,7 +53,7 @@ class KeyValues(NamedTuple):
         return whole, new_offsets
 
 
-def _spread(offsets: Tensor, rows: int, starts: Tensor) -> Tensor:
+def spread(offsets: Tensor, rows: int, starts: Tensor) -> Tensor:
     """Where each row of a jagged batch lies once sequence b is moved to begin at `starts[b]`."""
     shifts = starts[: offsets.shape[0] - 1] - offsets[:-1]
     return torch.arange(rows) + shifts.repeat_interleave(offsets.diff(), output_size=rows)

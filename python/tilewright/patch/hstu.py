@@ -7,6 +7,7 @@ from torch import Tensor
 
 from tilewright.hstu import TimeBias, hstu_attention
 from tilewright.nn import hstu_layer
+from tilewright.nn.kv_cache import spread
 from tilewright.nn.stu_layer import STULayer
 from tilewright.patch.rule import Rule
 
@@ -98,10 +99,9 @@ def _is_causal(mask: Tensor) -> bool:
 
 def _padded(x: Tensor, offsets: Tensor, n: int) -> Tensor:
     """Jagged [T, H, D] as [B, n, H D], with zeros after each sequence."""
-    used = torch.arange(n) < offsets.diff()[:, None]
-    rows = x.new_zeros(used.numel(), x.shape[1] * x.shape[2])
-    rows.index_copy_(0, used.flatten().nonzero()[:, 0], x.flatten(1))
-    return rows.view(*used.shape, rows.shape[1])
+    batch, width = offsets.shape[0] - 1, x.shape[1] * x.shape[2]
+    slots = spread(offsets, x.shape[0], n * torch.arange(batch))
+    return x.new_zeros(batch * n, width).index_copy_(0, slots, x.flatten(1)).view(batch, n, width)
 
 
 RULES = (
