@@ -1,10 +1,10 @@
 """Drawn masks, lengths and strides against the formula."""
 
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from support.arrays import DTYPES, KINDS, assert_close, assert_same_bits
+from support.arrays import DTYPES, KINDS, as_float32, assert_close, assert_same_bits
 from support.core import LEVELS, core_options
 from support.hstu_calls import converted, draw, run, run_numpy
 from support.hstu_formula import formula
@@ -65,9 +65,21 @@ def calls(pick, masks):
     return call
 
 
+def with_tables_joined(results):
+    """Under a diagonal mask d_pos_w is one sum, which may cancel; d_ts_w then gives the scale."""
+    if "d_pos_w" in results:
+        tables = [as_float32(results.pop(name)) for name in ("d_ts_w", "d_pos_w")]
+        results["d_ts_w and d_pos_w"] = np.concatenate(tables)
+    return results
+
+
 def check(call, kind, dtype, level):
+    expected = formula(call)
+    # With only a few visible pairs, one dot product that cancels would set the relative error.
+    assume(expected["out"][:, 0, 0].count_nonzero() >= 8)
     with core_options(max_isa=level):
-        assert_close(run(call, kind, dtype), formula(call), dtype)
+        got = run(call, kind, dtype)
+    assert_close(with_tables_joined(got), with_tables_joined(expected), dtype)
 
 
 SETTINGS = {

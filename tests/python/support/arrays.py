@@ -32,10 +32,14 @@ def type_name(array):
     return str(array.dtype).removeprefix("torch.")
 
 
-def bits(array):
+def as_float32(array):
     if isinstance(array, torch.Tensor):
         array = array.detach().float().numpy()
-    return np.asarray(array, np.float32).view(np.uint32)
+    return np.asarray(array, np.float32)
+
+
+def bits(array):
+    return as_float32(array).view(np.uint32)
 
 
 def assert_close(got, expected, dtype="float32"):
