@@ -36,4 +36,9 @@ TILEWRIGHT_INLINE constexpr T lesser(T a, std::type_identity_t<T> b) {
   return b < a ? b : a;
 }
 
+template <class T>
+TILEWRIGHT_INLINE constexpr T greater(T a, std::type_identity_t<T> b) {
+  return a < b ? b : a;
+}
+
 }  // namespace tilewright

@@ -32,14 +32,21 @@ class RegisterTiles {
   static constexpr int max_rows(int vectors) { return 2 * vectors <= kPanelVectors ? 8 : 6; }
 
   template <int Rows, int Vectors>
+  TILEWRIGHT_INLINE static void for_each_sum(Vec (&sums)[Rows][Vectors], BlockC c, auto move) {
+#pragma GCC unroll 8
+    for (int r = 0; r < Rows; ++r, c.data += c.stride) {
+      // Without this, g++ works out all 24 addresses before the loop over k, and spills them.
+      asm volatile("" : "+r"(c.data));
+#pragma GCC unroll 4
+      for (int v = 0; v < Vectors; ++v) move(sums[r][v], c.data + v * simd::kLanes);
+    }
+  }
+
+  template <int Rows, int Vectors>
   [[gnu::noinline]] static void tile(int words, PanelA a, const std::byte* b, BlockC c,
                                      bool accumulate) {
-    Vec sums[Rows][Vectors];
-#pragma GCC unroll 32
-    for (int i = 0; i < Rows * Vectors; ++i) {
-      const float* from = c.row(i / Vectors) + i % Vectors * simd::kLanes;
-      sums[i / Vectors][i % Vectors] = accumulate ? simd::load(from) : Vec{};
-    }
+    Vec sums[Rows][Vectors] = {};
+    if (accumulate) for_each_sum(sums, c, [](Vec& sum, float* at) { sum = simd::load(at); });
     int64_t word = 0;
     do {  // not `for`: a path around the loop makes g++ keep the sums in memory
       Words b_row[Vectors];
@@ -55,10 +62,7 @@ class RegisterTiles {
       }
       b += kPanelRowBytes;
     } while (++word < words);
-#pragma GCC unroll 32
-    for (int i = 0; i < Rows * Vectors; ++i) {
-      simd::store(c.row(i / Vectors) + i % Vectors * simd::kLanes, sums[i / Vectors][i % Vectors]);
-    }
+    for_each_sum(sums, c, [](Vec& sum, float* at) { simd::store(at, sum); });
   }
 
   template <int Vectors, int Rows = max_rows(Vectors)>

@@ -13,50 +13,79 @@ namespace {
 using simd::kLanes;
 using simd::Words;
 
+// `count` elements of `Stored` type, at most a vector's worth, and zeros after them.
+template <DType Stored, class V, bool Whole>
+TILEWRIGHT_INLINE V load_elements(const std::byte* from, int count) {
+  if constexpr (Whole) return simd::load<V>(from);
+  return simd::load_first<V>(from, count * size_of(Stored));
+}
+
 // Vectors of words from a source with `rows` x `cols` elements; zero wherever it has none.
+// A vector is Whole if its elements all exist, as those left of whole_cols() do in any real row.
 template <DType Operand, DType Stored, bool KAlongRows>
 struct WordReader {
+  static constexpr bool kPairsInRow = Operand == DType::bf16 && KAlongRows;
+  static constexpr bool kPairsOfRows = Operand == DType::bf16 && !KAlongRows;
+  static constexpr int kPerWord = kPairsInRow ? 2 : 1;  // elements of one source row
+
   Source source;
   int rows, cols;
 
-  TILEWRIGHT_INLINE Words operator()(int row, int col) const {
-    if constexpr (Operand == DType::f32) {
-      if (row >= rows || col >= cols) return Words{};
-      return simd::as<Words>(simd::load_floats<Stored>(source.row(row), col, cols));
-    } else if constexpr (KAlongRows) {
-      if (row >= rows || 2 * col >= cols) return Words{};
-      return simd::load_up_to<Words>(source.row(row) + 4 * col, 2 * (cols - 2 * col));
-    } else {
-      return halves(2 * row, col) | halves(2 * row + 1, col) << 16;
+  TILEWRIGHT_INLINE int whole_cols() const { return round_down(cols / kPerWord, kLanes); }
+
+  template <bool Whole>
+  TILEWRIGHT_INLINE Words read(int row, int col) const {
+    if constexpr (kPairsOfRows) {
+      return part<Whole>(2 * row, col) | part<Whole>(2 * row + 1, col) << 16;
     }
+    return part<Whole>(row, col);
   }
 
-  TILEWRIGHT_INLINE Words halves(int row, int col) const {
-    if (row >= rows) return Words{};
-    return simd::zero_extend(
-        simd::load_up_to<simd::Halves>(source.row(row) + 2 * col, 2 * (cols - col)));
+  template <bool Whole>
+  TILEWRIGHT_INLINE Words part(int row, int col) const {
+    const int count = lesser(cols - col * kPerWord, kLanes * kPerWord);
+    if (row >= rows || (!Whole && count <= 0)) return Words{};
+    const std::byte* from = source.row(row) + col * kPerWord * size_of(Stored);
+    if constexpr (kPairsInRow) {
+      return load_elements<Stored, Words, Whole>(from, count);
+    } else if constexpr (kPairsOfRows) {
+      return simd::zero_extend(load_elements<Stored, simd::Halves, Whole>(from, count));
+    } else {
+      using Element = simd::Element<Stored>;
+      return simd::as<Words>(
+          Element::widen(load_elements<Stored, typename Element::Stored, Whole>(from, count)));
+    }
   }
 };
 
-// In both, `rows` x `cols` is the size of what `read` gives, in words.
-void copy_words(auto read, int rows, int cols, auto write) {
+// Calls f.operator()<Whole>(col) for each vector of [0, cols). Those left of `whole` are Whole.
+TILEWRIGHT_INLINE void for_each_vector(int whole, int cols, auto f) {
+  int col = 0;
+  for (; col < whole; col += kLanes) f.template operator()<true>(col);
+  for (; col < cols; col += kLanes) f.template operator()<false>(col);
+}
+
+// In both, `rows` x `cols` is the size of what the reader gives, in words.
+[[gnu::flatten]] void copy_words(const auto reader, int rows, int cols, const auto write) {
   for (int row = 0; row < rows; ++row) {
-    for (int col = 0; col < cols; col += kLanes) write(row, col, read(row, col));
+    for_each_vector(reader.whole_cols(), cols, [&]<bool Whole>(int col) {
+      write(row, col, reader.template read<Whole>(row, col));
+    });
   }
 }
 
-void transpose_words(auto read, int rows, int cols, auto write) {
+[[gnu::flatten]] void transpose_words(const auto reader, int rows, int cols, const auto write) {
   for (int row = 0; row < rows; row += kLanes) {
-    for (int col = 0; col < cols; col += kLanes) {
+    for_each_vector(reader.whole_cols(), cols, [&]<bool Whole>(int col) {
       Words square[kLanes];
 #pragma GCC unroll 16
-      for (int i = 0; i < kLanes; ++i) square[i] = read(row + i, col);
+      for (int i = 0; i < kLanes; ++i) square[i] = reader.template read<Whole>(row + i, col);
       simd::transpose(square);
 #pragma GCC unroll 16
       for (int i = 0; i < kLanes; ++i) {
-        if (col + i < cols) write(col + i, row, square[i]);
+        if (Whole || col + i < cols) write(col + i, row, square[i]);
       }
-    }
+    });
   }
 }
 
@@ -92,26 +121,35 @@ void pack_b(DType operand, Source from, Form form, int n, int k, int k_step, Pan
 }
 
 template <DType Stored>
-void store_as(BlockC from, Form form, int m, int n, const float* scales, Destination to) {
-  const auto write = [to, size = form == Form::plain ? n : m](int row, int col, auto v) {
-    simd::store_floats<Stored>(to.data + row * to.stride, col, size, simd::as<simd::Vec>(v));
-  };
-  if (form == Form::plain) {
-    const auto read = [=](int row, int col) {
-      return simd::load(from.row(row) + col) * (scales != nullptr ? scales[row] : 1.0F);
-    };
-    copy_words(read, m, n, write);
-  } else {
-    const auto read = [=](int row, int col) {
-      return row < m ? simd::load<Words>(from.row(row) + col) : Words{};
-    };
-    transpose_words(read, m, n, write);
+void store_rows(BlockC from, int m, int n, const float* scales, Destination to) {
+  for (int row = 0; row < m; ++row) {
+    const float scale = scales != nullptr ? scales[row] : 1.0F;
+    for_each_vector(round_down(n, kLanes), n, [&]<bool Whole>(int col) {
+      simd::store_floats<Stored>(to.data + row * to.stride, col, Whole ? col + kLanes : n,
+                                 simd::load(from.row(row) + col) * scale);
+    });
+  }
+}
+
+// Finishes a few of the caller's rows at a time, so that its cache lines are written only once.
+template <DType Stored>
+void store_columns(BlockC from, int m, int n, Destination to) {
+  for (int col = 0; col < n; col += kLanes) {
+    const Source strip{from.at(0, col).as_a().data, DType::f32, from.as_a().stride};
+    transpose_words(WordReader<DType::f32, DType::f32, true>{strip, m, kLanes}, m, kLanes,
+                    [=](int i, int row, Words v) {
+                      if (col + i >= n) return;
+                      simd::store_floats<Stored>(to.data + (col + i) * to.stride, row, m,
+                                                 simd::as<simd::Vec>(v));
+                    });
   }
 }
 
 void store_c(BlockC from, Form form, int m, int n, const float* scales, Destination to) {
-  simd::with_float_type(to.dtype,
-                        [&]<DType Stored>() { store_as<Stored>(from, form, m, n, scales, to); });
+  simd::with_float_type(to.dtype, [&]<DType Stored>() {
+    if (form == Form::plain) return store_rows<Stored>(from, m, n, scales, to);
+    store_columns<Stored>(from, m, n, to);
+  });
 }
 
 // Four streams keep more misses in flight than one. `count` is a multiple of 4 vectors.

@@ -9,7 +9,7 @@ inline namespace TILEWRIGHT_LEVEL {
 namespace x86_256 {
 
 // vrcpps is no rough_reciprocal: it misses 1 / 1, and SiLU's derivative multiplies that error by z.
-using generic::fraction, generic::keep, generic::load_first, generic::look_up, generic::reciprocal,
+using generic::fraction, generic::keep, generic::load_first, generic::kRegisterTableSize, generic::reciprocal,
     generic::rough_reciprocal, generic::scale_by_whole_part, generic::store_first;
 
 TILEWRIGHT_INLINE Words zero_extend(Halves v) {
@@ -34,6 +34,26 @@ TILEWRIGHT_INLINE Vec max(Vec a, Vec b) { return _mm256_max_ps(a, b); }
 TILEWRIGHT_INLINE Vec clamp_magnitude(Vec v, float limit) {
   return max(min(v, splat(limit)), splat(-limit));
 }
+
+// Large tables use scalar loads: vgatherdps is no faster on Zen, or on patched Intel cores.
+template <int Size>
+class Table : public generic::Table<Size> {
+ public:
+  TILEWRIGHT_INLINE explicit Table(const float* entries) : generic::Table<Size>(entries) {}
+};
+
+template <>
+class Table<kRegisterTableSize> {
+ public:
+  TILEWRIGHT_INLINE explicit Table(const float* entries) : entries_(load(entries)) {}
+
+  TILEWRIGHT_INLINE Vec operator[](IntVec index) const {
+    return _mm256_permutevar8x32_ps(entries_, as<__m256i>(index));
+  }
+
+ private:
+  Vec entries_;
+};
 
 }  // namespace x86_256
 }  // namespace TILEWRIGHT_LEVEL

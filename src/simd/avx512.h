@@ -61,14 +61,30 @@ TILEWRIGHT_INLINE Vec reciprocal(Vec v) {
   return r + r * (1.0F - v * r);
 }
 
+inline constexpr int kRegisterTableSize = 32;
+
 // A permute and a blend per 32 entries: for small tables, several times faster than a gather.
 template <int Size>
-TILEWRIGHT_INLINE Vec look_up(const float* table, IntVec index) {
-  const Vec last =
-      _mm512_permutex2var_ps(load(table + Size - 32), as<__m512i>(index), load(table + Size - 16));
-  if constexpr (Size > 32) return index < Size - 32 ? look_up<Size - 32>(table, index) : last;
-  return last;
-}
+class Table {
+ public:
+  TILEWRIGHT_INLINE explicit Table(const float* entries) {
+#pragma GCC unroll 16
+    for (int part = 0; part < Size / kLanes; ++part) parts_[part] = load(entries + part * kLanes);
+  }
+
+  TILEWRIGHT_INLINE Vec operator[](IntVec index) const {
+    Vec result = _mm512_permutex2var_ps(parts_[0], as<__m512i>(index), parts_[1]);
+#pragma GCC unroll 8
+    for (int part = 2; part < Size / kLanes; part += 2) {
+      const Vec found = _mm512_permutex2var_ps(parts_[part], as<__m512i>(index), parts_[part + 1]);
+      result = index < part * kLanes ? result : found;
+    }
+    return result;
+  }
+
+ private:
+  Vec parts_[Size / kLanes];
+};
 
 }  // namespace x86_512
 }  // namespace TILEWRIGHT_LEVEL

@@ -43,14 +43,5 @@ TILEWRIGHT_INLINE Vec sigmoid(Vec x, float gain = 1.0F) {
   return A == Accuracy::full ? reciprocal(denominator) : rough_reciprocal(denominator);
 }
 
-// For normal x > 0, with an absolute error of 2.1e-6 before the result is rounded.
-TILEWRIGHT_INLINE Vec log2(Vec x) {
-  const auto bits = as<IntVec>(x);
-  const Vec f = as<Vec>((bits & 0x7FFFFF) | 0x3F800000) - 1.0F;
-  return convert<Vec>((bits >> 23) - 127) + f * polynomial(f, 1.44255314F, -0.71828191F,
-                                                           0.458270763F, -0.279538045F,
-                                                           0.123451394F, -0.0264574155F);
-}
-
 }  // namespace TILEWRIGHT_LEVEL
 }  // namespace tilewright::simd

@@ -75,13 +75,23 @@ TILEWRIGHT_INLINE Vec scale_by_whole_part(Vec x, Vec t) {
 TILEWRIGHT_INLINE Vec reciprocal(Vec v) { return 1.0F / v; }
 TILEWRIGHT_INLINE Vec rough_reciprocal(Vec v) { return 1.0F / v; }
 
-// table[index[l]], for a table whose size is a multiple of 32.
+// Looks each lane up in `Size` floats: kRegisterTableSize, which is the fast case, or a multiple of 32.
+inline constexpr int kRegisterTableSize = kBytes == 64 ? 32 : 8;
+
 template <int Size>
-TILEWRIGHT_INLINE Vec look_up(const float* table, IntVec index) {
-  Vec result{};
-  for (int lane = 0; lane < kLanes; ++lane) result[lane] = table[index[lane]];
-  return result;
-}
+class Table {
+ public:
+  TILEWRIGHT_INLINE explicit Table(const float* entries) : entries_(entries) {}
+
+  TILEWRIGHT_INLINE Vec operator[](IntVec index) const {
+    Vec result{};
+    for (int lane = 0; lane < kLanes; ++lane) result[lane] = entries_[index[lane]];
+    return result;
+  }
+
+ private:
+  const float* entries_;
+};
 
 }  // namespace generic
 }  // namespace TILEWRIGHT_LEVEL

@@ -71,6 +71,10 @@ struct Cover {
   Interval full;  // every row sees all of it
 
   Interval hull() const { return runs | owns; }
+  // The tiles of `size` keys that the hull spans.
+  Interval tiles(int size) const {
+    return hull().empty() ? Interval{} : Interval{hull().begin / size, ceil_div(hull().end, size)};
+  }
   bool touches(Interval keys) const { return !(runs & keys).empty() || !(owns & keys).empty(); }
 };
 

@@ -1,7 +1,6 @@
 #include "ops/hstu/plan.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 namespace tilewright::hstu {
 namespace {
@@ -42,8 +41,6 @@ ForwardPlan plan_forward(const Geometry& geometry, const PlanRequest& request) {
   const Tile tile = rank_tiles(request.machine, footprint).front();
   Cut cut{Pinned::queries, tile.pinned, tile.streamed};
   BlockShape block = block_within(geometry, request, cut);
-  if (const char* e = getenv("TF"))
-    sscanf(e, "%d,%d,%d,%d", &cut.queries, &cut.keys, &block.rows, &block.cols);  // TUNE
   const bool order_follows_block = request.tuning.interleave || request.tuning.swizzle;
   auto tasks = refine(geometry, cut, block.rows, order_follows_block ? 1 : request.workers);
   return {{cut.queries, cut.keys, block},
@@ -57,8 +54,6 @@ BackwardPlan plan_backward(const Geometry& geometry, const PlanRequest& request,
   const Tile tile = rank_tiles(request.machine, footprint).front();
   Cut cut{Pinned::keys, tile.streamed, tile.pinned, sums.over_heads};
   BlockShape block = block_within(geometry, request, cut);
-  if (const char* e = getenv("TB"))
-    sscanf(e, "%d,%d,%d,%d", &cut.queries, &cut.keys, &block.rows, &block.cols);  // TUNE
   auto tasks = refine(geometry, cut, block.cols, sums.over_keys ? 1 : request.workers);
 
   // An even split starts a worker in mid-sequence, where its turns would come only after the

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <queue>
 #include <span>
-#include <tuple>
+#include <utility>
 
 namespace tilewright::hstu {
 namespace {
@@ -16,8 +16,8 @@ void count_tiles(const Mask& mask, const Sequence& sequence, const Cut& cut,
   costs.assign(by_query ? query_tiles : ceil_div(sequence.length, cut.keys), 0);
   for (int i = 0; i < query_tiles; ++i) {
     const Cover cover = mask.cover(piece(sequence.queries, cut.queries, i));
-    const Interval hull = cover.hull();
-    for (int j = hull.begin / cut.keys; j * cut.keys < hull.end; ++j) {
+    const Interval tiles = cover.tiles(cut.keys);
+    for (int j = tiles.begin; j < tiles.end; ++j) {
       if (cover.touches(piece(sequence.length, cut.keys, j))) ++costs[by_query ? i : j];
     }
   }

@@ -71,9 +71,7 @@ class BackwardWorker {
  private:
   // The key blocks that a tile of queries spans. Block 0 answers for a tile that sees nothing.
   Interval key_blocks(const Cover& cover) const {
-    const Interval hull = cover.hull();
-    if (hull.empty()) return {0, 1};
-    return {hull.begin / call_.tiling.keys, ceil_div(hull.end, call_.tiling.keys)};
+    return cover.hull().empty() ? Interval{0, 1} : cover.tiles(call_.tiling.keys);
   }
 
   // Of the key `blocks` that share these rows of dq, the first clears them and the last stores

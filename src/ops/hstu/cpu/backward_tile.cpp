@@ -1,5 +1,4 @@
 #include "ops/hstu/cpu/backward_tile.h"
-#include <cstdlib>
 
 #include "ops/hstu/cpu/rows.h"
 
@@ -11,7 +10,7 @@ using matrix::Kernel;
 
 // Twice the forward pass's: the rows are k in two of the products, which load and store their sums
 // once per block.
-const int kEdgeRows = getenv("EB") ? atoi(getenv("EB")) : 32;  // TUNE
+constexpr int kEdgeRows = 32;
 
 GradientBlock take_gradient_block(Arena& arena, const Kernel& kernel, BlockShape shape,
                                   bool keep_g) {

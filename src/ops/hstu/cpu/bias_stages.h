@@ -26,10 +26,15 @@ struct TimeBlock {
   int32_t* slots;  // [rows][cols], written if not null: each score's 16 * bucket + its lane
 };
 
+struct BiasTables {
+  const float* by_offset;  // centred on the block's corner
+  const float* by_bucket;  // [kTimeBuckets]
+  const float* edges;      // [kTimeBuckets]: each bucket's least distance, less a half
+};
+
 struct BiasStages {
   // x[r][c] += by_offset[c - r] + by_bucket[bucket of (r, c)].
-  void (*add_time_bias)(const TimeBlock& block, const float* by_offset, const float* by_bucket,
-                        matrix::BlockC x);
+  void (*add_time_bias)(const TimeBlock& block, BiasTables tables, matrix::BlockC x);
   // by_offset[c - r] += g[r][c], and by_slot[slot of (r, c)] += g[r][c].
   void (*sum_time_gradients)(const TimeBlock& block, matrix::BlockC g, float* by_offset,
                              float* by_slot);

@@ -4,8 +4,7 @@
 //   x = q k^T + R        p = x sigmoid(alpha x)        sums += p v        out = s alpha sums
 //
 // K and V are packed a tile at a time, straight from the caller's rows or pages into L2. Packing
-// them once for all tasks would save 2 to 4% of the work, but send a copy of both through memory.
-#include <cstdlib>
+// them once for all tasks would send a copy of both through memory, and need a barrier.
 #include "ops/hstu/cpu/passes.h"
 #include "ops/hstu/cpu/rows.h"
 #include "ops/hstu/cpu/scores.h"
@@ -18,7 +17,7 @@ using matrix::Form;
 using matrix::Kernel;
 
 // On a diagonal, a block wastes half its height in keys per row. 16 rows still fill the pipes.
-const int kEdgeRows = getenv("EF") ? atoi(getenv("EF")) : 16;  // TUNE
+constexpr int kEdgeRows = 16;
 
 class ForwardWorker {
  public:
@@ -45,13 +44,11 @@ class ForwardWorker {
     Kernel::clear(sums_, round_up(rows.size(), kernel_.m_step()), problem.v_dim);
 
     const Cover cover = problem.mask(task.sequence).cover(rows);
-    const Interval hull = cover.hull();
-    const int last_key = std::min(sequence.length, round_up(hull.end, scores_.col_step()));
-    const int first_tile = hull.begin / call_.tiling.keys;
-    const int tiles = hull.empty() ? 0 : ceil_div(hull.end, call_.tiling.keys) - first_tile;
-    for (int step = 0; step < tiles; ++step) {
-      const Interval keys =
-          piece(last_key, call_.tiling.keys, first_tile + order(task, step, tiles));
+    const Interval tiles = cover.tiles(call_.tiling.keys);
+    const int last_key = std::min(sequence.length, round_up(cover.hull().end, scores_.col_step()));
+    for (int step = 0; step < tiles.size(); ++step) {
+      const int tile = tiles.begin + order(task, step, tiles.size());
+      const Interval keys = piece(last_key, call_.tiling.keys, tile);
       if (!cover.touches(keys)) continue;
       load_keys(task.sequence, head, keys);
       add_tile(rows, keys);

@@ -52,8 +52,7 @@ ScoreBlock Scores::compute(const Block& block) const {
                   kernel.part(k_transposed_, 0, block.keys.begin - keys_.begin), x_,
                   problem.rab.has_value());
   if (problem.time) {
-    call_.backend.bias.add_time_bias(times(block), call_.time_weights.at_offset(offset(block)),
-                                     call_.time_weights.by_bucket(), x_);
+    call_.backend.bias.add_time_bias(times(block), call_.time_weights.tables(offset(block)), x_);
   }
   return {x_, block.padded_rows, block.padded_cols, block.visible};
 }

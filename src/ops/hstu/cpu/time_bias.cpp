@@ -8,6 +8,15 @@ namespace tilewright::hstu {
 namespace {
 
 constexpr int kSlotsPerBucket = 16;
+constexpr double kBucketWidth = 0.301;  // in the natural logarithm of the distance
+
+const std::array<float, kTimeBuckets> kEdges = [] {
+  std::array<float, kTimeBuckets> edges{};
+  for (int bucket = 0; bucket < kTimeBuckets; ++bucket) {
+    edges[bucket] = static_cast<float>(std::ceil(std::exp(kBucketWidth * bucket)) - 0.5);
+  }
+  return edges;
+}();
 
 Times take_times(Arena& arena, int count) {
   return {arena.take<int64_t>(count), arena.take<float>(count), arena.take<float>(count),
@@ -30,7 +39,7 @@ Times from(const Times& times, int index) {
 
 int time_bucket(int64_t a, int64_t b) {
   const uint64_t distance = static_cast<uint64_t>(std::max(a, b)) - std::min(a, b);
-  return static_cast<int>(std::log(std::max(static_cast<double>(distance), 1.0)) / 0.301);
+  return static_cast<int>(std::log(std::max(static_cast<double>(distance), 1.0)) / kBucketWidth);
 }
 
 TimeWeights::TimeWeights(const Problem& problem) : longest_(problem.longest()) {
@@ -46,6 +55,10 @@ TimeWeights::TimeWeights(const Problem& problem) : longest_(problem.longest()) {
     by_offset_[longest_ + offset] =
         static_cast<float>(pos_w.real(problem.max_seq_len - 1 + offset));
   }
+}
+
+BiasTables TimeWeights::tables(int offset) const {
+  return {by_offset_.data() + (longest_ + offset), by_bucket_.data(), kEdges.data()};
 }
 
 TimeBiasTile::TimeBiasTile(Arena& arena, const Problem& problem, const Tiling& tiling,

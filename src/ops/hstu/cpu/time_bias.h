@@ -14,8 +14,8 @@ class TimeWeights {
  public:
   explicit TimeWeights(const Problem& problem);
 
-  const float* by_bucket() const { return by_bucket_.data(); }
-  const float* at_offset(int offset) const { return by_offset_.data() + (longest_ + offset); }
+  // For a block whose corner has key position - query position = `offset`.
+  BiasTables tables(int offset) const;
 
  private:
   int longest_;
