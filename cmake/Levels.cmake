@@ -30,10 +30,10 @@ function(tilewright_per_level)
   endforeach()
 endfunction()
 
-# An object library of `sources` at one level. Given a folder of MODELS, it gets the level's vector
-# width but not its instructions, and that folder's headers take the place of src/simd's.
+# An object library of `sources` at one level. Given folders of MODELS, it gets the level's vector
+# width but not its instructions, and their headers take the place of src/simd's.
 function(tilewright_level_objects target level)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "" "MODELS" "SOURCES")
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "MODELS;SOURCES")
   add_library(${target} OBJECT ${arg_SOURCES})
   tilewright_configure(${target})
   target_compile_definitions(${target} PRIVATE TILEWRIGHT_LEVEL=${level}

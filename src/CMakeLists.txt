@@ -45,3 +45,9 @@ tilewright_configure(tilewright)
 target_include_directories(tilewright INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(tilewright PUBLIC cxx_std_20)
 target_link_libraries(tilewright PRIVATE OpenMP::OpenMP_CXX)
+
+# The FP64 formulas, which only tests link.
+add_library(tilewright_references OBJECT EXCLUDE_FROM_ALL
+  ops/hstu/reference.cpp
+  ops/sampled_softmax/reference.cpp)
+tilewright_configure(tilewright_references)

@@ -43,7 +43,8 @@ void gemm(const nb::dict& given, const nb::dict& options) {
   const auto factor = [&](const char* name, const char* option) {
     bool transposed = false;
     read_option(options, option, transposed);
-    return matrix::Factor{arrays[name], transposed ? matrix::Form::transposed : matrix::Form::plain};
+    return matrix::Factor{arrays[name],
+                          transposed ? matrix::Form::transposed : matrix::Form::plain};
   };
   const matrix::Factor a = factor("a", "transpose_a"), b = factor("b", "transpose_b");
   const Tensor c = arrays["c"];

@@ -69,8 +69,18 @@ void write_real(void* data, DType dtype, int64_t index, double value) {
     static_cast<BFloat16*>(data)[index] = to_bfloat16(single);
   } else if (dtype == DType::f16) {
     static_cast<Float16*>(data)[index] = to_float16(single);
-  } else {
+  } else if (dtype == DType::f64) {
     static_cast<double*>(data)[index] = value;
+  } else {
+    write_integer(data, dtype, index, static_cast<int64_t>(value));
+  }
+}
+
+void write_integer(void* data, DType dtype, int64_t index, int64_t value) {
+  if (dtype == DType::i32) {
+    static_cast<int32_t*>(data)[index] = static_cast<int32_t>(value);
+  } else {
+    static_cast<int64_t*>(data)[index] = value;
   }
 }
 

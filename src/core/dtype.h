@@ -34,6 +34,8 @@ Float16 to_float16(float value);
 double read_real(const void* data, DType dtype, int64_t index);
 void write_real(void* data, DType dtype, int64_t index, double value);
 
+void write_integer(void* data, DType dtype, int64_t index, int64_t value);
+
 inline int64_t read_integer(const void* data, DType dtype, int64_t index) {
   return dtype == DType::i32 ? static_cast<const int32_t*>(data)[index]
                              : static_cast<const int64_t*>(data)[index];

@@ -24,6 +24,7 @@ void Workspace::Free::operator()(std::byte* memory) const { std::free(memory); }
 // Huge pages spare the TLB, and are physically contiguous: tiles sized for L2 then really fit in
 // it, where scattered small pages would crowd some of its sets.
 std::byte* Workspace::reserve(size_t bytes) {
+  ASAN_UNPOISON_MEMORY_REGION(memory_.get(), capacity());
   if (memory_ && bytes <= capacity_) return memory_.get();
   memory_.reset();
   capacity_ = round_up(std::max<size_t>(bytes, 1), kHugePage);
@@ -39,6 +40,8 @@ std::byte* Workspace::reserve(size_t bytes) {
 Scratch::Scratch(const Context& context, size_t shared_bytes, size_t worker_bytes, int workers)
     : shared_bytes_(round_up(shared_bytes, kPage)),
       worker_bytes_(round_up(worker_bytes, kPage)),
-      memory_(workspace_of(context).reserve(shared_bytes_ + workers * worker_bytes_)) {}
+      memory_(workspace_of(context).reserve(shared_bytes_ + workers * worker_bytes_)) {
+  ASAN_POISON_MEMORY_REGION(memory_, shared_bytes_ + workers * worker_bytes_);
+}
 
 }  // namespace tilewright

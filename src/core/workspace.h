@@ -1,6 +1,13 @@
 // Carving a call's scratch memory out of one Workspace.
 #pragma once
 
+#if defined(__SANITIZE_ADDRESS__)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, bytes) void()
+#define ASAN_UNPOISON_MEMORY_REGION(start, bytes) void()
+#endif
+
 #include "core/integer.h"
 #include "tilewright/context.h"
 
@@ -16,12 +23,20 @@ class Arena {
   template <class T>
   T* take(int64_t count) {
     void* start = memory_ != nullptr ? memory_ + used_ : nullptr;
-    used_ += round_up(static_cast<size_t>(count) * sizeof(T), kCacheLine);
+    const size_t bytes = round_up(static_cast<size_t>(count) * sizeof(T), kCacheLine);
+    if (start != nullptr) ASAN_UNPOISON_MEMORY_REGION(start, bytes);
+    used_ += bytes + kGuardBytes;
     return static_cast<T*>(start);
   }
   size_t used() const { return used_; }
 
  private:
+#if defined(__SANITIZE_ADDRESS__)
+  static constexpr size_t kGuardBytes = 4 * kCacheLine;  // left poisoned, so that overruns show
+#else
+  static constexpr size_t kGuardBytes = 0;
+#endif
+
   std::byte* memory_ = nullptr;
   size_t used_ = 0;
 };

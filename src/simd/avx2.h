@@ -9,8 +9,9 @@ inline namespace TILEWRIGHT_LEVEL {
 namespace x86_256 {
 
 // vrcpps is no rough_reciprocal: it misses 1 / 1, and SiLU's derivative multiplies that error by z.
-using generic::fraction, generic::keep, generic::load_first, generic::kRegisterTableSize, generic::reciprocal,
-    generic::rough_reciprocal, generic::scale_by_whole_part, generic::store_first;
+using generic::fraction, generic::keep, generic::load_first, generic::kRegisterTableSize,
+    generic::reciprocal, generic::rough_reciprocal, generic::scale_by_whole_part,
+    generic::store_first;
 
 TILEWRIGHT_INLINE Words zero_extend(Halves v) {
   return as<Words>(_mm256_cvtepu16_epi32(as<__m128i>(v)));

@@ -42,7 +42,7 @@ TILEWRIGHT_INLINE Halves to_f16(Vec v) {
 
 // Lane l of v where bit l is set, else 0: also where v is NaN.
 TILEWRIGHT_INLINE Vec keep(uint32_t bits, Vec v) {
-  return (bits & 1U << lane_numbers()) != 0 ? v : Vec{};
+  return ((Words{} + 1) << lane_numbers() & bits) != 0 ? v : Vec{};
 }
 
 // Bit l is set where a[l] < b[l].
@@ -75,7 +75,8 @@ TILEWRIGHT_INLINE Vec scale_by_whole_part(Vec x, Vec t) {
 TILEWRIGHT_INLINE Vec reciprocal(Vec v) { return 1.0F / v; }
 TILEWRIGHT_INLINE Vec rough_reciprocal(Vec v) { return 1.0F / v; }
 
-// Looks each lane up in `Size` floats: kRegisterTableSize, which is the fast case, or a multiple of 32.
+// Looks each lane up in `Size` floats: kRegisterTableSize, which is the fast case, or a multiple
+// of 32.
 inline constexpr int kRegisterTableSize = kBytes == 64 ? 32 : 8;
 
 template <int Size>

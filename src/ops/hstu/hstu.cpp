@@ -24,15 +24,14 @@ void hstu_attention(const HstuInputs& inputs, const HstuOutputs& outputs,
                     context);
 }
 
-void hstu_attention_backward(const HstuBackwardInputs& inputs, const HstuGradients& outputs,
+void hstu_attention_backward(const HstuBackwardInputs& inputs, const HstuGradients& gradients,
                              const HstuOptions& options, const Context& context) {
   const hstu::Problem problem = hstu::validate(inputs.forward, options);
-  const hstu::Gradients gradients = hstu::validate(problem, inputs.dout, outputs);
+  const hstu::Gradients out = hstu::validate(problem, inputs.dout, gradients);
   const hstu::Backend backend(problem.q.dtype, isa_for(context));
   const hstu::PlanRequest request = request_for(problem, options, backend, context);
-  const hstu::SharedSums sums{gradients.drab && gradients.drab->shape[1] < problem.heads,
-                              gradients.has_time()};
-  hstu::run_backward(problem, gradients, hstu::plan_backward(problem, request, sums), backend,
+  const hstu::SharedSums sums{out.drab && out.drab->shape[1] < problem.heads, out.has_time()};
+  hstu::run_backward(problem, out, hstu::plan_backward(problem, request, sums), backend,
                      request.workers, context);
 }
 

@@ -63,8 +63,8 @@ struct Gradients {
 };
 
 // These throw Error.
-Problem validate(const HstuInputs& inputs, const HstuOptions& options);
+Problem validate(const HstuInputs& in, const HstuOptions& options);
 MutableArray validate(const Problem& problem, const HstuOutputs& outputs);
-Gradients validate(const Problem& problem, const ConstTensor& dout, const HstuGradients& gradients);
+Gradients validate(const Problem& problem, const ConstTensor& dout, const HstuGradients& out);
 
 }  // namespace tilewright::hstu

@@ -83,8 +83,10 @@ void add_time_bias(const TimeBlock& block, BiasTables tables, matrix::BlockC x) 
   constexpr int kSmall = simd::kRegisterTableSize;
   const Span queries = span_of(block.queries.exact, block.rows);
   const Span keys = span_of(block.keys.exact, block.cols);
-  const int least = greater(edge_between(keys.high, queries.low), edge_between(queries.high, keys.low));
-  const int most = greater(edge_between(keys.low, queries.high), edge_between(queries.low, keys.high));
+  const int least =
+      greater(edge_between(keys.high, queries.low), edge_between(queries.high, keys.low));
+  const int most =
+      greater(edge_between(keys.low, queries.high), edge_between(queries.low, keys.high));
   // One to spare on each side for rounding, and one more below for the bucket under an edge.
   const int first = lesser(greater(least - 2, 0), kTimeBuckets - kSmall);
   if (most + 1 < first + kSmall) return add_bias_from<kSmall>(first, block, tables, x);

@@ -28,8 +28,8 @@ matrix::Source key_rows(const Problem& problem, KeySide side, int sequence, int 
   return {nullptr, array.dtype, 0, table};
 }
 
-void clear_spare_rows(const Problem& problem, const MutableArray& array, int64_t Sequence::*start,
-                      int Sequence::*used) {
+void clear_spare_rows(const Problem& problem, const MutableArray& array, int64_t Sequence::* start,
+                      int Sequence::* used) {
   int64_t next = array.shape[0];
   for (auto s = problem.sequences.rbegin(); s != problem.sequences.rend(); ++s) {
     for (int64_t row = (*s).*start + (*s).*used; row < next; ++row) {

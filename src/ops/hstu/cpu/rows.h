@@ -22,7 +22,7 @@ matrix::Source key_rows(const Problem& problem, KeySide side, int sequence, int 
                         const std::byte** table);
 
 // Zeroes the rows that lie between one sequence's last row in use and the next one's start.
-void clear_spare_rows(const Problem& problem, const MutableArray& array, int64_t Sequence::*start,
-                      int Sequence::*used);
+void clear_spare_rows(const Problem& problem, const MutableArray& array, int64_t Sequence::* start,
+                      int Sequence::* used);
 
 }  // namespace tilewright::hstu

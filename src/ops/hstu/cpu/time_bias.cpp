@@ -133,7 +133,7 @@ void TimeGradients::finish_keys() {
 void TimeGradients::write(std::span<const std::optional<TimeGradients>> shares,
                           const Problem& problem, const Gradients& out) {
   // The sum of entries [begin, end) of one table, over all workers.
-  const auto total = [&](ExactSum* TimeGradients::*table, int64_t begin, int64_t end) {
+  const auto total = [&](ExactSum* TimeGradients::* table, int64_t begin, int64_t end) {
     ExactSum sum;
     for (const auto& share : shares) {
       for (int64_t i = begin; share && i < end; ++i) sum.add(((*share).*table)[i]);

@@ -1,0 +1,78 @@
+option(TILEWRIGHT_MODELS "Also run the tests on instruction models" ON)
+
+find_package(GTest REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+function(tilewright_configure_test target)
+  tilewright_configure(${target})
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+endfunction()
+
+add_library(test_objects OBJECT
+  core/core_test.cpp
+  matrix/gemm_test.cpp
+  matrix/instructions_test.cpp
+  matrix/kernel_test.cpp
+  ops/hstu/attention_test.cpp
+  ops/hstu/case.cpp
+  ops/hstu/conformance_test.cpp
+  ops/hstu/plan_test.cpp
+  ops/hstu/stages_test.cpp
+  ops/hstu/validate_test.cpp
+  ops/sampled_softmax/loss_test.cpp
+  support/buffer.cpp
+  support/models/instructions.cpp
+  support/vectors.cpp)
+tilewright_configure_test(test_objects)
+target_link_libraries(test_objects PUBLIC GTest::gtest OpenMP::OpenMP_CXX PRIVATE nlohmann_json::nlohmann_json)
+target_compile_definitions(test_objects PRIVATE TILEWRIGHT_DEFAULT_VECTORS="${PROJECT_SOURCE_DIR}/../shared/vectors")
+
+# The same tests make two programs: `native` with the shipped levels, and `modelled` with models.
+# Further arguments go to tilewright_level_objects.
+function(tilewright_test_program kind)
+  add_executable(${kind}_tests support/main.cpp)
+  tilewright_configure_test(${kind}_tests)
+  target_compile_definitions(${kind}_tests PRIVATE TILEWRIGHT_LEVELS_ARE="${kind}")
+  target_link_libraries(${kind}_tests PRIVATE test_objects tilewright_references)
+  if(amx IN_LIST all_levels)
+    tilewright_level_objects(${kind}_other_library amx SOURCES support/other_library.cpp ${ARGN})
+    tilewright_configure_test(${kind}_other_library)
+    target_link_libraries(${kind}_tests PRIVATE ${kind}_other_library)
+  endif()
+  add_test(NAME ${kind} COMMAND ${kind}_tests --gtest_brief=1)
+endfunction()
+
+tilewright_test_program(native)
+target_link_libraries(native_tests PRIVATE tilewright)
+
+if(TILEWRIGHT_MODELS)
+  set(models MODELS ${CMAKE_CURRENT_SOURCE_DIR}/support/models ${CMAKE_CURRENT_SOURCE_DIR})
+  tilewright_test_program(modelled ${models})
+  tilewright_all_level_objects(modelled modelled_objects ${models})
+  target_sources(modelled_tests PRIVATE support/models/detect_cpu.cpp ${modelled_objects})
+  target_link_libraries(modelled_tests PRIVATE tilewright_drivers)
+endif()
+
+add_executable(api_v0_1 api/v0_1.cpp)
+tilewright_configure(api_v0_1)
+target_link_libraries(api_v0_1 PRIVATE tilewright::tilewright)
+add_test(NAME api_v0_1 COMMAND api_v0_1)
+
+# Sanitizers add constructors of their own, and their shadow memory does not fit under qemu.
+if(NOT TILEWRIGHT_SANITIZE)
+  foreach(level IN LISTS all_levels)
+    add_test(NAME isolated_${level} COMMAND_EXPAND_LISTS
+      COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_levels.sh ${level} $<TARGET_OBJECTS:tilewright_${level}>)
+  endforeach()
+  if(avx2 IN_LIST all_levels)
+    find_program(QEMU_X86_64 qemu-x86_64 REQUIRED)
+    foreach(cpu Nehalem Haswell)
+      add_test(NAME qemu_${cpu} COMMAND ${QEMU_X86_64} -cpu ${cpu},check=off
+        $<TARGET_FILE:native_tests> --gtest_brief=1 --gtest_filter=-*Large*)
+    endforeach()
+  endif()
+endif()
+
+# Tests run side by side, and with more threads than cores, where spinning takes milliseconds.
+get_directory_property(all_tests TESTS)
+set_tests_properties(${all_tests} PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
