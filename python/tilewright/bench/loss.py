@@ -21,6 +21,7 @@ def races(quick: bool) -> Iterator[Race]:
     ids = np.random.default_rng(2).integers(items, size=(positions, 1 + negatives))
     h, table = (given(array, grad=True) for array in arrays)
     args = (h, table, given(ids[:, 0].copy()), given(ids[:, 1:].copy()))
+    ours: Runner
     peers: dict[str, Runner]
     if HAS_TORCH:
         from tilewright.bench.loss_peers import FORMS, with_gradients
@@ -32,18 +33,18 @@ def races(quick: bool) -> Iterator[Race]:
         }
     else:
         ours = partial(tw.sampled_softmax_loss_backward, *args, temperature=_TEMPERATURE)
-        peers = {"NumPy": partial(_unfused, *arrays, ids)}
+        peers = {"NumPy": partial(_unfused, ids, *arrays)}
     yield Race(
-        f"{positions} × {negatives} of {items}",  # noqa: RUF001
+        f"{positions} x {negatives} of {items}",
         "float32",
         ours=ours,
-        error=lambda: worst_error(ours(), _unfused(*(a.astype(np.float64) for a in arrays), ids)),
+        error=lambda: worst_error(ours(), _unfused(ids, *(a.astype(np.float64) for a in arrays))),
         tolerance=TOLERANCE["float32"],
         peers=peers,
     )
 
 
-def _unfused(h: Any, table: Any, ids: Any) -> tuple[Any, Any, Any]:
+def _unfused(ids: Any, h: Any, table: Any) -> tuple[Any, Any, Any]:
     """The loss, dh and dtable, one column of candidates at a time. Column 0 is the positives."""
     lengths = [np.linalg.norm(x, axis=1, keepdims=True) for x in (h, table)]
     h, table = h / lengths[0], table / lengths[1]

@@ -21,7 +21,8 @@ def info(as_json: AsJson = False) -> None:
         return
     lines = {
         "Tilewright": facts["version"],
-        "CPU": f"{facts['cpu']}; L1 {facts['l1_bytes'] >> 10} KiB, L2 {facts['l2_bytes'] >> 10} KiB",
+        "CPU": facts["cpu"],
+        "Caches": f"L1 {facts['l1_bytes'] >> 10} KiB, L2 {facts['l2_bytes'] >> 10} KiB a core",
         "Level": f"{facts['isa']} (of {', '.join(facts['supported_isas'])})",
         "Threads": facts["threads"],
         "GPU": "not used: this build has no GPU back end",

@@ -35,12 +35,12 @@ def plan(
         )
     found = _core.hstu_plan({"lengths": list(lengths), "targets": list(targets), **request})
     loads = dict(zip(SCHEDULERS, found.pop("loads"), strict=True))
-    found["candidates"] = [_rated(*tile, rates) for tile in found["candidates"]]
+    found["candidates"] = [_rated(rates, *tile) for tile in found["candidates"]]
     found["schedules"] = {name: _summary(own, found["largest_task"]) for name, own in loads.items()}
     return found
 
 
-def _rated(queries: int, keys: int, size: int, intensity: float, rates: Rates) -> dict[str, float]:
+def _rated(rates: Rates, queries: int, keys: int, size: int, intensity: float) -> dict[str, float]:
     needed = rates.peak / intensity
     return {
         "queries": queries,

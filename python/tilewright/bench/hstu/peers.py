@@ -31,7 +31,7 @@ def padded(workload: Workload, dtype: torch.dtype) -> Attention:
 
     def pad(x: Tensor, slots: Tensor, size: int) -> Tensor:
         dense = x.new_zeros(batch * size, *x.shape[1:]).index_copy_(0, slots, x)
-        return dense.unflatten(0, (batch, size)).transpose(1, 2)
+        return dense.view(batch, size, *x.shape[1:]).transpose(1, 2)
 
     def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         z = pad(q, query_slots, rows) @ pad(k, key_slots, n).mT * workload.alpha
