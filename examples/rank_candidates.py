@@ -11,7 +11,7 @@ import argparse
 import sys
 import time
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -46,12 +46,12 @@ class Ranker(nn.Module):
     def score_cached(self, candidates: Tensor) -> Tensor:
         x = candidates
         for layer in self.layers:
-            x = layer.cached_forward(x, num_targets=torch.tensor([len(x)]))
-        return self.head(x)[:, 0]
+            x = cast(STULayer, layer).cached_forward(x, num_targets=torch.tensor([len(x)]))
+        return cast(Tensor, self.head(x))[:, 0]
 
     def score_uncached(self, history: Tensor, candidates: Tensor) -> Tensor:
         x = self._encode(torch.cat([history, candidates]), targets=len(candidates))
-        return self.head(x[len(history) :])[:, 0]
+        return cast(Tensor, self.head(x[len(history) :]))[:, 0]
 
     def _encode(self, x: Tensor, targets: int, kv_caching_lengths: Tensor | None = None) -> Tensor:
         offsets, counts = torch.tensor([0, len(x)]), torch.tensor([targets])

@@ -1,0 +1,91 @@
+# make run            build into .venv, then show the machine and a quick benchmark
+# make test           lint, then the C++ tests (native, modelled, under qemu) and the Python tests
+# make sanitize       the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
+# make test-install   install from a wheel, from git and with CMake, and use each
+# make format         rewrite the sources as the formatters want them
+
+export PYTHON ?= python3
+export CLANG_FORMAT ?= clang-format-22
+export CLANG_TIDY ?= clang-tidy-22
+CACHE ?= $(HOME)/.cache/tilewright
+JOBS ?= $(shell nproc)
+
+export CCACHE_DIR ?= $(CACHE)/ccache
+export CCACHE_BASEDIR := $(CURDIR)
+export CMAKE_GENERATOR := Ninja
+export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
+
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet
+# One tree gives the Python module and the C++ tests, from the same objects.
+INSTALL := $(PIP) --no-build-isolation --editable . -Cbuild-dir=build/release
+CHECKED := TILEWRIGHT_TESTS=ON TILEWRIGHT_WERROR=ON CMAKE_CXX_COMPILER_LAUNCHER=ccache
+CTEST := ctest --parallel $(JOBS) --output-on-failure --no-tests=error --test-dir
+CXX_FILES = $(shell find include src tests examples -name '*.h' -o -name '*.cpp')
+
+.NOTPARALLEL:
+.PHONY: run test lint test-cpp test-debug test-python sanitize test-install format clean
+.PHONY: build-tools test-tools build-checked
+
+run: .venv/build-ready
+	$(INSTALL) -Ccmake.define.TILEWRIGHT_TESTS=OFF -Ccmake.define.TILEWRIGHT_WERROR=OFF
+	$(BIN)/tilewright info
+	$(BIN)/tilewright bench --quick
+
+test: lint test-cpp test-debug test-python
+
+lint: build-checked
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	@$(CLANG_FORMAT) --dry-run --Werror $(CXX_FILES)
+	$(BIN)/python tools/clang_tidy.py $(CLANG_TIDY) build/release
+
+test-cpp: build-checked
+	$(CTEST) build/release
+	@grep -E '^[a-z0-9-]+: (native|modelled)$$' build/release/Testing/Temporary/LastTest.log | sort -u
+
+# Without inlining, a function that leaks from one level into another crashes an old CPU.
+test-debug: test-tools
+	cmake -B build/debug $(CHECKED:%=-D%) -DCMAKE_BUILD_TYPE=Debug -DTILEWRIGHT_MODELS=OFF
+	cmake --build build/debug
+	$(CTEST) build/debug --tests-regex 'qemu|isolated'
+
+test-python: build-checked
+	$(BIN)/pytest -q
+
+sanitize: test-tools
+	cmake -B build/sanitize $(CHECKED:%=-D%) -DTILEWRIGHT_SANITIZE=ON \
+	  -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG='-O1 -g1'
+	cmake --build build/sanitize
+	$(CTEST) build/sanitize
+
+test-install: build-tools
+	tests/install/run.sh
+
+format: .venv/test-ready
+	$(BIN)/ruff format
+	@$(CLANG_FORMAT) -i $(CXX_FILES)
+
+clean:
+	rm -rf build .venv
+
+build-checked: .venv/test-ready
+	$(INSTALL) $(CHECKED:%=-Ccmake.define.%)
+
+build-tools:
+	@tools/system-packages.sh build
+
+test-tools:
+	@tools/system-packages.sh test
+
+.venv/build-ready: pyproject.toml | build-tools
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(PIP) 'pip>=25.1'
+	$(PIP) --group build
+	@touch $@
+
+.venv/test-ready: .venv/build-ready | test-tools
+	$(PIP) --group test
+	$(BIN)/python tools/link_torch.py $(CACHE)
+	@touch $@

@@ -1,0 +1,34 @@
+#!/bin/sh
+# Usage: system-packages.sh build|test
+# Installs the Debian packages that are missing when run as root, and otherwise prints the command.
+set -eu
+missing=
+program() { command -v "$1" >/dev/null || missing="$missing $2"; }
+header() { echo "#include <$1>" | "${CXX:-c++}" -E -x c++ - >/dev/null 2>&1 || missing="$missing $2"; }
+python() { "${PYTHON:-python3}" -c "$1" 2>/dev/null || missing="$missing $2"; }
+
+program "${CXX:-c++}" g++
+program cmake cmake
+program ninja ninja-build
+python 'import ensurepip' python3-venv
+python 'import sysconfig; open(sysconfig.get_path("include") + "/Python.h")' python3-dev
+if [ "$1" = test ]; then
+  program git git
+  program ccache ccache
+  program qemu-x86_64 qemu-user
+  program "$CLANG_FORMAT" "$CLANG_FORMAT"
+  program "$CLANG_TIDY" "$CLANG_TIDY libomp${CLANG_TIDY#clang-tidy}-dev"
+  header gtest/gtest.h libgtest-dev
+  header nlohmann/json_fwd.hpp nlohmann-json3-dev
+fi
+
+[ -n "$missing" ] || exit 0
+if [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
+  apt-get update -qq
+  # shellcheck disable=SC2086 # one word per package
+  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing
+else
+  echo "Some system packages are missing. On Debian or Ubuntu, run:" >&2
+  echo "  sudo apt-get update && sudo apt-get install$missing" >&2
+  exit 1
+fi
