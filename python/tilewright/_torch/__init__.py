@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 import torch
+from torch.autograd.forward_ad import unpack_dual
 
 _LIBRARY = torch.library.Library("tilewright", "DEF")
 
@@ -29,4 +30,13 @@ def register(
     qualified = f"tilewright::{name}"
     torch.library.register_fake(qualified, allocate, lib=_LIBRARY)
     torch.library.register_autograd(qualified, backward, setup_context=save, lib=_LIBRARY)
-    return getattr(torch.ops.tilewright, name).default
+    op = getattr(torch.ops.tilewright, name).default
+
+    def call(*args: Any) -> Any:
+        # torch would drop the tangents, and so report a derivative of zero.
+        for arg in args:
+            if isinstance(arg, torch.Tensor) and unpack_dual(arg).tangent is not None:
+                raise RuntimeError("tilewright's operators have no forward-mode derivatives")
+        return op(*args)
+
+    return call

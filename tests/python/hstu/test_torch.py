@@ -43,6 +43,13 @@ def test_an_input_changed_before_backward_is_an_error():
         out.sum().backward()
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning")  # from torch's own rules for jvp
+def test_a_forward_mode_derivative_is_an_error_and_not_zero():
+    call = keywords(converted(CALLS["plain"], "torch"))
+    with pytest.raises(RuntimeError, match="no forward-mode derivatives"):
+        torch.func.jvp(lambda v: tw.hstu_attention(**call | {"v": v}), (call["v"],), (call["v"],))
+
+
 def test_a_second_derivative_is_an_error():
     call = converted(CALLS["plain"], "torch")
     q = call["q"].requires_grad_()
