@@ -112,17 +112,27 @@ def _by_header(separator: str, rows: Rows, wanted: list[str]) -> Layout | None:
 
 
 def _by_number(separator: str, rows: Rows, columns: list[int]) -> Layout:
-    """The events start at the first row with something like a time, or a number for an id."""
+    """The events start at the first row that looks like one, or shares an id with one that does.
+
+    So a first event with a bad time is reported, where it might have passed for a header.
+    """
     user, item, time = _distinct(columns)
     width = max(map(len, rows))
     if width <= max(columns):
         raise ValueError(f"--columns names column {max(columns) + 1}, but there are only {width}")
-    for index, row in enumerate(rows):
-        cells = row + [""] * (width - len(row))
-        has_time = re.search(r"^[-+]?\d|\d{4}", cells[time]) and (cells[user] or cells[item])
-        if has_time or (cells[user].isdecimal() and cells[item].isdecimal()):
-            return Layout(separator, index, columns, max(map(len, rows[: index + 1])), header=None)
-    raise ValueError(f"column {time + 1} holds no times; check --columns")
+    table = [row + [""] * (width - len(row)) for row in rows]
+    events = [
+        row
+        for row in table
+        if (re.search(r"^[-+]?\d|\d{4}", row[time]) and (row[user] or row[item]))
+        or (row[user].isdecimal() and row[item].isdecimal())
+    ]
+    if not events:
+        raise ValueError(f"column {time + 1} holds no times; check --columns")
+    users, items = ({row[column] for row in events} - {""} for column in (user, item))
+    first = next(i for i, row in enumerate(table) if row[user] in users or row[item] in items)
+    header = next((row for row in reversed(table[:first]) if any(row)), None)
+    return Layout(separator, first, columns, max(map(len, rows[: first + 1])), header)
 
 
 def _distinct(columns: list[int]) -> list[int]:

@@ -21,6 +21,7 @@ _SECONDS_LIMIT = 10**11
 _NUMBER = r"[-+]?\d+(?:[.,]\d*)?(?:[eE][-+]?\d+)?"
 # Two marks or more, since 1,234 could be a fraction.
 _GROUPED = r"\d{1,3}(?:[,.'\s]\d{3}){2,}(?:[.,]00?)?"
+_THOUSANDS_OR_FRACTION = r"[1-9]\d{0,2}[.,]\d{3}"
 _COMPACT_DATES = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}  # by number of digits
 _SAMPLES = 20  # the rows whose spelling is guessed; every guess is then tried on all rows
 
@@ -70,6 +71,7 @@ def _refuse(texts: "pd.Series[str]", bad: "pd.Series[bool] | NDArray[np.bool_]",
 def _counts_of_any_unit(texts: "pd.Series[str]") -> _Times:
     counts = _numbers(texts)
     _refuse_compact_dates(texts)
+    _refuse_thousands(texts)
     if counts.min() >= _SERIAL_1990 and counts.max() < _SERIAL_2050:
         options = "--time-format serial, or --time-format s"
         raise TimeError(0, texts.iloc[0], f"could be a spreadsheet's date; pass {options}")
@@ -100,6 +102,14 @@ def _numbers(texts: "pd.Series[str]") -> NDArray[np.float64]:
         if rounded.all():
             _refuse(texts, rounded, "has lost digits; save the column as whole numbers")
     return np.fromiter(map(float, plain), np.float64, len(plain))
+
+
+def _refuse_thousands(texts: "pd.Series[str]") -> None:
+    """1,234 is a fraction only beside a number that grouping would not have spelled so."""
+    if all(re.fullmatch(rf"\d{{1,3}}|{_THOUSANDS_OR_FRACTION}|{_GROUPED}", t) for t in texts):
+        advice = "save the column without separators, or pass --time-format s for a fraction"
+        doubtful = texts.str.fullmatch(_THOUSANDS_OR_FRACTION)
+        _refuse(texts, doubtful, f"could have a thousands separator; {advice}")
 
 
 def _refuse_compact_dates(texts: "pd.Series[str]") -> None:

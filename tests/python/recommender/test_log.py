@@ -55,6 +55,7 @@ def test_every_way_of_saving_gives_the_same_events(events, text):
     [
         (BARE, "1,2,4"),
         ("Export 2024\n\na\tb\tc\td\n" + BARE, "1,2,4"),
+        (("a\tb\tc\td\n" + BARE).replace("\n", "\na\tb\tc\td\n", 2), "1,2,4"),
         ("Who\tWhat\tuser\tWhen\n" + BARE, "who, what, when"),
         ("Who\tWhat\tStars\tWhen\n" + BARE, "Who,2,When"),
         ("Käufer\tStück\t5\t时间\n" + BARE, "KÄUFER,stück,时间"),
@@ -83,6 +84,8 @@ def test_columns_by_name_or_number(events, text, columns):
         (CLEAN + 'a,"b,1\nc,d,2\n', None, "line 5: .*quotes"),
         (CLEAN + '"a\nb",c,1\nd,e,soon\n', None, "line 7: the time 'soon'"),
         ("1\t2\t3\tsoon\n" + BARE, "1,2,4", "line 1: the time 'soon'"),
+        ("ann,tea,soon\nann,jam,2\n", "1,2,3", "line 1: the time 'soon'"),
+        ("u,i,t\nbob,jam,\nann,jam,2\n", "1,2,3", "line 2: the row has no time"),
         (CLEAN.encode("utf-16"), None, "not UTF-8"),
     ],
 )
