@@ -161,6 +161,7 @@ def test_plan_prints_and_plots_this_cpu(tmp_path):
         ([], "either --lengths"),
         (["--lengths", "10,-3"], "whole numbers"),
         (["--lengths", "1.5"], "whole numbers"),
+        (["--lengths", "2,048, 64"], "thousands separators"),
         (["--lengths", "10", "--targets", "11"], "--targets"),
         (["--lengths", "999999999999"], "at most"),
     ],

@@ -81,6 +81,8 @@ def plan(
 def _counts(option: str, text: str) -> tuple[int, ...]:
     if not re.fullmatch(r"[\[(]?\s*([0-9]{1,18}([,;\s]+|(?=[\])]?$)))+[\])]?", text.strip()):
         raise ValueError(f"plan: {option} must be whole numbers and commas, got {text!r}")
+    if re.search(r"[0-9],0[0-9]{2}\b", text):  # 2,048 is not the lengths 2 and 48
+        raise ValueError(f"plan: {option} must have no thousands separators, got {text!r}")
     return tuple(map(int, re.findall("[0-9]+", text)))
 
 
