@@ -8,12 +8,18 @@ from typing import Any
 
 from tilewright._arrays import Array, ArrayT, Front, Indices, is_torch
 from tilewright.compat._fp8 import refuse_fp8
-from tilewright.hstu import PagedCache, hstu_attention
+from tilewright.compat._names import attend
+from tilewright.hstu import PagedCache
 
 __all__ = ["hstu_attn_qkvpacked_func", "hstu_attn_varlen_func"]
 
 _VARLEN = Front("hstu_attn_varlen_func")
 _PACKED = Front("hstu_attn_qkvpacked_func")
+_NAMES = {
+    "seq_offsets": "cu_seqlens_k",
+    "seq_offsets_q": "cu_seqlens_q",
+    "max_seq_len": "max_seqlen_k",
+}
 
 
 def hstu_attn_varlen_func(
@@ -53,7 +59,8 @@ def hstu_attn_varlen_func(
         )
     if window_size is None:  # which the operator would read as Meta's causal mask
         raise TypeError(f"{_VARLEN.op}: window_size must be a pair of integers, got None")
-    return hstu_attention(
+    out: ArrayT = attend(
+        _NAMES,
         q,
         k,
         v,
@@ -72,6 +79,7 @@ def hstu_attn_varlen_func(
         paged_cache=_paged_cache(kv_cache, page_offsets, page_ids, last_page_lens),
         func=func,
     )
+    return out
 
 
 def hstu_attn_qkvpacked_func(

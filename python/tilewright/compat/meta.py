@@ -10,7 +10,7 @@ import numpy as np
 
 from tilewright._arrays import Array, ArrayT, Front, Indices, is_torch
 from tilewright.compat._fp8 import refuse_fp8
-from tilewright.hstu import hstu_attention
+from tilewright.compat._names import attend
 
 __all__ = ["HammerKernel", "delta_hstu_mha", "hstu_mha"]
 
@@ -52,7 +52,8 @@ def hstu_mha(
     or `attn_scale`, and no user's result depends on the rest of the batch.
     """
     refuse_fp8("hstu_mha", q=q, k=k, v=v)
-    return hstu_attention(
+    out: ArrayT = attend(
+        {"dropout_p": "dropout_pr"},
         q,
         k,
         v,
@@ -67,6 +68,7 @@ def hstu_mha(
         min_full_attn_seq_len=min_full_attn_seq_len,
         dropout_p=dropout_pr if training else 0.0,
     )
+    return out
 
 
 def delta_hstu_mha(
@@ -84,7 +86,8 @@ def delta_hstu_mha(
 ) -> ArrayT:
     """The last n rows of each sequence of a causal `hstu_mha`, for `delta_q` of [B n, H, D]."""
     refuse_fp8("delta_hstu_mha", delta_q=delta_q, k=k, v=v)
-    return hstu_attention(
+    out: ArrayT = attend(
+        {"q": "delta_q", "seq_offsets_q": "the equal split of delta_q"},
         delta_q,
         k,
         v,
@@ -96,6 +99,7 @@ def delta_hstu_mha(
         max_attn_len=max_attn_len,
         contextual_seq_len=contextual_seq_len,
     )
+    return out
 
 
 def _even_offsets(delta_q: Array, seq_offsets: Indices) -> Array:

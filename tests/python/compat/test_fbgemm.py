@@ -147,3 +147,12 @@ def test_bad_packing_is_named():
         hstu_attn_qkvpacked_func(packed()[:, :2], **BATCH)
     with pytest.raises(TypeError, match="FP8 is not supported: qkv"):
         hstu_attn_qkvpacked_func(packed().to(torch.float8_e4m3fn), **BATCH)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{"cu_seqlens_q": [0, 3]}, {"cu_seqlens_k": [1, 26]}, {"max_seqlen_k": 1, "max_seqlen_q": 1}],
+)
+def test_errors_have_fbgemms_names(changes):
+    with pytest.raises(ValueError, match=next(iter(changes))):
+        hstu_attn_qkvpacked_func(packed(), **BATCH | changes)

@@ -93,7 +93,7 @@ def test_delta_of_no_sequences():
         (7, OFFSETS, "same n rows"),
         (1, [0], "B = 0"),
         (3, [], "seq_offsets"),
-        (12, OFFSETS, "3 keys"),
+        (12, OFFSETS, "3 keys.*delta_q"),
     ],
 )
 def test_delta_refuses_queries_that_do_not_fit(rows, offsets, message):
