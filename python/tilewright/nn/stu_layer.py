@@ -61,15 +61,20 @@ class STULayerConfig:
     """Divides the scores in place of `max_seq_len`, so that batching and caching change none."""
 
     def __post_init__(self) -> None:
+        """Leaves Python numbers in the fields: torch.compile would trace NumPy's as tensors."""
         for name, least in _LEAST.items():
             value = getattr(self, name)
             if value is None and name in ("max_attn_len", "scaling_seqlen"):
                 continue
-            if _FRONT.integer(name, value) < least:
+            setattr(self, name, _FRONT.integer(name, value))
+            if value < least:
                 raise ValueError(f"STULayer: {name} must be at least {least}, got {value}")
         ratio = _FRONT.real("output_dropout_ratio", self.output_dropout_ratio)
         if not 0 <= ratio <= 1:
             raise ValueError(f"STULayer: output_dropout_ratio must be between 0 and 1, got {ratio}")
+        self.output_dropout_ratio = ratio
+        if self.attn_alpha is not None:
+            self.attn_alpha = _FRONT.real("attn_alpha", self.attn_alpha)
 
 
 class STULayer(nn.Module):

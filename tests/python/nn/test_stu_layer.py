@@ -2,6 +2,7 @@ import runpy
 from dataclasses import fields, make_dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -165,6 +166,12 @@ def test_a_fixed_divisor_frees_a_user_from_the_batch():
     assert relative_error(alone, reference(x[:6].double(), None, offsets_of([6]), 20, None)) < 1e-4
 
 
+def test_numpy_numbers_in_the_config_do_not_break_the_graph():
+    layer, _, x = make(attn_alpha=1 / np.sqrt(3), max_attn_len=np.int64(4))
+    compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
+    assert relative_error(compiled(x, *BATCH), layer(x, *BATCH)) < 1e-6
+
+
 def test_compiles_whole():
     layer, _, x = make()
     prefill(layer, x.detach(), 3)
@@ -218,6 +225,7 @@ def test_bad_calls_are_named():
         ("max_attn_len", -1, ValueError),
         ("scaling_seqlen", 0, ValueError),
         ("output_dropout_ratio", 1.1, ValueError),
+        ("attn_alpha", "0.5", TypeError),
         ("heads", 2, TypeError),
     ],
 )
