@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <initializer_list>
 #include <span>
@@ -9,7 +10,7 @@
 
 namespace tilewright {
 
-enum class DType : std::uint8_t { f32, bf16, f16, f64, i32, i64 };
+enum class DType : std::uint8_t { f32, bf16, f16, f64, i32, i64, i8, i16 };
 
 // Storage for the 16-bit types, which C++20 lacks.
 struct BFloat16 {
@@ -74,9 +75,9 @@ constexpr DType dtype_of() {
   } else if constexpr (std::is_same_v<T, double>) {
     return DType::f64;
   } else {
-    static_assert(std::is_integral_v<T> && std::is_signed_v<T> && sizeof(T) >= 4,
-                  "no DType holds this type");
-    return sizeof(T) == 4 ? DType::i32 : DType::i64;
+    static_assert(std::is_integral_v<T> && std::is_signed_v<T>, "no DType holds this type");
+    constexpr std::array kBySize{DType::i8, DType::i16, DType::i32, DType::i64};
+    return kBySize[std::bit_width(sizeof(T)) - 1];
   }
 }
 

@@ -1,6 +1,6 @@
 // Run-time choice among the copies of a source file that is compiled once per level.
 //
-// Each copy exports one constant table of plain functions. src/CMakeLists.txt makes the copies,
+// Each copy exports constant tables of plain functions. src/CMakeLists.txt makes the copies,
 // and the functions here must name the same levels.
 #pragma once
 

@@ -3,11 +3,13 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <cstring>
 
 namespace tilewright {
 
 std::string_view name(DType dtype) {
-  constexpr std::array kNames{"float32", "bfloat16", "float16", "float64", "int32", "int64"};
+  constexpr std::array kNames{"float32", "bfloat16", "float16", "float64",
+                              "int32",   "int64",    "int8",    "int16"};
   const auto index = static_cast<size_t>(dtype);
   return index < kNames.size() ? kNames[index] : "an unknown type";
 }
@@ -77,11 +79,8 @@ void write_real(void* data, DType dtype, int64_t index, double value) {
 }
 
 void write_integer(void* data, DType dtype, int64_t index, int64_t value) {
-  if (dtype == DType::i32) {
-    static_cast<int32_t*>(data)[index] = static_cast<int32_t>(value);
-  } else {
-    static_cast<int64_t*>(data)[index] = value;
-  }
+  static_assert(std::endian::native == std::endian::little);
+  std::memcpy(static_cast<std::byte*>(data) + index * size_of(dtype), &value, size_of(dtype));
 }
 
 }  // namespace tilewright

@@ -10,6 +10,9 @@ namespace tilewright {
 
 TILEWRIGHT_INLINE constexpr int size_of(DType dtype) {
   switch (dtype) {
+    case DType::i8:
+      return 1;
+    case DType::i16:
     case DType::bf16:
     case DType::f16:
       return 2;
@@ -37,8 +40,10 @@ void write_real(void* data, DType dtype, int64_t index, double value);
 void write_integer(void* data, DType dtype, int64_t index, int64_t value);
 
 inline int64_t read_integer(const void* data, DType dtype, int64_t index) {
-  return dtype == DType::i32 ? static_cast<const int32_t*>(data)[index]
-                             : static_cast<const int64_t*>(data)[index];
+  if (dtype == DType::i64) return static_cast<const int64_t*>(data)[index];
+  if (dtype == DType::i32) return static_cast<const int32_t*>(data)[index];
+  if (dtype == DType::i16) return static_cast<const std::int16_t*>(data)[index];
+  return static_cast<const std::int8_t*>(data)[index];  // NOLINT(bugprone-signed-char-misuse)
 }
 
 }  // namespace tilewright

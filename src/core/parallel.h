@@ -38,6 +38,9 @@ class TaskQueue {
  public:
   explicit TaskQueue(int64_t count) : count_(count) {}
 
+  // For a count that is known only inside the region. A barrier must follow.
+  void resize(int64_t count) { count_ = count; }
+
   void drain(const auto& run) {
     for (int64_t task = take(); task < count_; task = take()) run(task);
   }

@@ -27,9 +27,12 @@ std::byte* Workspace::reserve(size_t bytes) {
   ASAN_UNPOISON_MEMORY_REGION(memory_.get(), capacity());
   if (memory_ && bytes <= capacity_) return memory_.get();
   memory_.reset();
-  capacity_ = round_up(std::max<size_t>(bytes, 1), kHugePage);
-  memory_.reset(static_cast<std::byte*>(std::aligned_alloc(kHugePage, capacity_)));
-  if (!memory_) throw std::bad_alloc();
+  capacity_ = round_up(std::max<size_t>(bytes, 1), kPage);
+  void* memory = nullptr;
+  if (posix_memalign(&memory, capacity_ < kHugePage ? kPage : kHugePage, capacity_) != 0) {
+    throw std::bad_alloc();
+  }
+  memory_.reset(static_cast<std::byte*>(memory));
 #if defined(MADV_HUGEPAGE)
   madvise(memory_.get(), capacity_, MADV_HUGEPAGE);
 #endif
@@ -40,7 +43,8 @@ std::byte* Workspace::reserve(size_t bytes) {
 Scratch::Scratch(const Context& context, size_t shared_bytes, size_t worker_bytes, int workers)
     : shared_bytes_(round_up(shared_bytes, kPage)),
       worker_bytes_(round_up(worker_bytes, kPage)),
-      memory_(workspace_of(context).reserve(shared_bytes_ + workers * worker_bytes_)) {
+      memory_(workspace_of(context).reserve(
+          round_up(shared_bytes_ + workers * worker_bytes_, kHugePage))) {
   ASAN_POISON_MEMORY_REGION(memory_, shared_bytes_ + workers * worker_bytes_);
 }
 

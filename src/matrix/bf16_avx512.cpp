@@ -7,13 +7,15 @@ namespace tilewright::matrix {
 namespace {
 
 struct DotPairs {
-  static constexpr DType kOperand = DType::bf16;
+  static constexpr DType kA = DType::bf16, kB = DType::bf16;
+  using Sum = simd::Vec;
+
   TILEWRIGHT_INLINE static simd::Vec multiply_add(simd::Vec sum, simd::Words a, simd::Words b) {
     return simd::dot_bf16_pairs(sum, a, b);
   }
 };
 
-constexpr ProductsOf<DType::bf16> kProducts{RegisterTiles<DotPairs>::products()};
+constexpr auto kProducts = RegisterTiles<DotPairs>::products();
 
 }  // namespace
 }  // namespace tilewright::matrix

@@ -1,9 +1,10 @@
 // The operands of a block product C (m x n) = A (m x k) B (k x n), and the matrices around them.
 //
-// Operands are made of 32-bit words. A word holds consecutive values along k: one f32, or two bf16.
+// Operands are made of 32-bit words. A word holds consecutive values along k: one f32, two bf16 or
+// int16, or four int8.
 //   A is row-major, so that a stage can write the next product's A directly.
 //   B is cut into panels of a few vectors' width, each stored as [k / values per word][columns].
-//   C is row-major f32.
+//   C is row-major f32, or for integer operands, int32 in the same memory.
 #pragma once
 
 #include "core/dtype.h"

@@ -5,16 +5,31 @@
 namespace tilewright::matrix {
 namespace {
 
+using simd::Words;
+
 struct MultiplyAdd {
-  static constexpr DType kOperand = DType::f32;
-  TILEWRIGHT_INLINE static simd::Vec multiply_add(simd::Vec sum, simd::Words a, simd::Words b) {
-    return sum + simd::as<simd::Vec>(a) * simd::as<simd::Vec>(b);
+  static constexpr DType kA = DType::f32, kB = DType::f32;
+  using Sum = simd::Vec;
+
+  TILEWRIGHT_INLINE static Sum multiply_add(Sum sum, Words a, Words b) {
+    return sum + simd::as<Sum>(a) * simd::as<Sum>(b);
   }
 };
 
-constexpr ProductsOf<DType::f32> kProducts{RegisterTiles<MultiplyAdd>::products()};
+// For weights that stay bf16 in memory, on levels with no fast bf16 product.
+struct WideningMultiplyAdd : MultiplyAdd {
+  static constexpr DType kB = DType::bf16;
+
+  TILEWRIGHT_INLINE static Words widen(Words b, int part) {
+    return part == 0 ? b << 16 : b & 0xFFFF0000;
+  }
+};
+
+constexpr auto kProducts = RegisterTiles<MultiplyAdd>::products();
+constexpr auto kWideningProducts = RegisterTiles<WideningMultiplyAdd>::products();
 
 }  // namespace
 }  // namespace tilewright::matrix
 
 TILEWRIGHT_EXPORT_TABLE(tilewright::matrix::kProducts)
+TILEWRIGHT_EXPORT_TABLE(tilewright::matrix::kWideningProducts)

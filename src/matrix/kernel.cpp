@@ -8,15 +8,30 @@
 namespace tilewright::matrix {
 namespace {
 
-const Products& products_for([[maybe_unused]] DType input, Isa isa) {
+// Null where the level has no product that beats widening.
+const Products* native_products([[maybe_unused]] DType type, [[maybe_unused]] Isa isa) {
 #if defined(__x86_64__)
-  using Bf16 = ProductsOf<DType::bf16>;
-  if (input == DType::bf16 && isa >= Isa::amx) return table<Bf16, Isa::amx>();
-  if (input == DType::bf16 && isa >= Isa::avx512_bf16 && this_cpu().fast_bf16_dot) {
-    return table<Bf16, Isa::avx512_bf16>();
+  using Bf16 = ProductsOf<DType::bf16, DType::bf16>;
+  using Int8 = ProductsOf<DType::i8, DType::i8>;
+  if (type == DType::bf16) {
+    if (isa >= Isa::amx) return &table<Bf16, Isa::amx>();
+    if (isa >= Isa::avx512_bf16 && this_cpu().fast_bf16_dot)
+      return &table<Bf16, Isa::avx512_bf16>();
+  } else if (type == DType::i8) {
+    if (isa >= Isa::amx) return &table<Int8, Isa::amx>();
+    if (isa >= Isa::avx512_vnni) return &table<Int8, Isa::avx512_vnni>();
+    if (isa == Isa::avx2_vnni) return &table<Int8, Isa::avx2_vnni>();
   }
 #endif
-  return table_for_width<ProductsOf<DType::f32>>(isa);
+  return nullptr;
+}
+
+const Products& products_for(DType type, Isa isa, bool keep_b_narrow) {
+  if (const Products* native = native_products(type, isa)) return *native;
+  if (type == DType::i8) return table_for_width<ProductsOf<DType::i16, DType::i8>>(isa);
+  if (type == DType::bf16 && keep_b_narrow)
+    return table_for_width<ProductsOf<DType::f32, DType::bf16>>(isa);
+  return table_for_width<ProductsOf<DType::f32, DType::f32>>(isa);
 }
 
 // An odd number of cache lines, so that the rows of a block spread over all of a cache's sets.
@@ -24,8 +39,22 @@ int64_t skewed(int64_t bytes) { return (ceil_div(bytes, kCacheLine) | 1) * kCach
 
 }  // namespace
 
-Kernel::Kernel(DType input, Isa isa)
-    : products_(&products_for(input, isa)), transfers_(&table_for_bf16<Transfers>(isa)) {}
+Kernel::Kernel(const Products& products, Isa isa)
+    : products_(&products), transfers_(&table_for_bf16<Transfers>(isa)) {}
+
+Kernel::Kernel(DType input, Isa isa) : Kernel(products_for(input, isa, false), isa) {}
+
+Kernel Kernel::for_weights(DType weights, Isa isa) {
+  return {products_for(weights, isa, true), isa};
+}
+
+void Kernel::pack_b(Source from, Form form, int n, int k, PanelB to) const {
+  transfers_->pack_b(b_type(), from, form, n, k, k_step(), to);
+  if (products_->encode_b == nullptr) return;
+  for (int col = 0; col < n; col += panel_cols()) {
+    products_->encode_b(part(to, 0, col).data, panel_bytes(k) / (4 * panel_cols()));
+  }
+}
 
 PanelA Kernel::take_a(Arena& arena, int64_t m, int k) const {
   const int64_t stride = skewed(int64_t{k} * size_of(operand()));
@@ -33,7 +62,7 @@ PanelA Kernel::take_a(Arena& arena, int64_t m, int k) const {
 }
 
 PanelB Kernel::take_b(Arena& arena, int n, int k) const {
-  const int64_t stride = skewed(round_up<int64_t>(k, kPadding) * panel_cols() * size_of(operand()));
+  const int64_t stride = skewed(panel_bytes(round_up(k, kPadding)));
   return {arena.take<std::byte>(ceil_div(round_up(n, kPadding), panel_cols()) * stride), stride};
 }
 

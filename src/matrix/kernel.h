@@ -7,7 +7,8 @@
 
 namespace tilewright::matrix {
 
-// All levels' m_step, n_step and k_step divide this. Buffers have room for the padding.
+// All levels' m_step and n_step divide this, as does k_step for floats. Buffers have room for the
+// padding.
 inline constexpr int kPadding = 32;
 
 class Kernel {
@@ -16,7 +17,11 @@ class Kernel {
   // widens them, for f16 always and for bf16 where the level has no faster way.
   Kernel(DType input, Isa isa);
 
-  DType operand() const { return products_->operand; }
+  // The fastest kernel whose B keeps the type of `weights`: f32, bf16 or int8. Its A may be wider.
+  static Kernel for_weights(DType weights, Isa isa);
+
+  DType operand() const { return products_->a_type; }
+  DType b_type() const { return products_->b_type; }
   int m_step() const { return products_->m_step; }
   int n_step() const { return products_->n_step; }
   int k_step() const { return products_->k_step; }
@@ -24,6 +29,10 @@ class Kernel {
 
   PanelA take_a(Arena& arena, int64_t m, int k) const;
   PanelB take_b(Arena& arena, int n, int k) const;
+  // The least distance between panels, for weights that are packed once and kept.
+  int64_t panel_bytes(int k) const {
+    return round_up<int64_t>(k, k_step()) * panel_cols() * size_of(b_type());
+  }
   static BlockC take_c(Arena& arena, int64_t m, int n);
 
   // Parts of operands. k is a multiple of k_step(), and col of panel_cols().
@@ -31,16 +40,14 @@ class Kernel {
     return {a.data + row * a.stride + k * size_of(operand()), a.stride};
   }
   PanelB part(PanelB b, int64_t k, int col) const {
-    return {b.data + col / panel_cols() * b.stride + k * panel_cols() * size_of(operand()),
+    return {b.data + col / panel_cols() * b.stride + k * panel_cols() * size_of(b_type()),
             b.stride};
   }
 
   void copy_a(Source from, Form form, int m, int k, PanelA to) const {
     transfers_->copy_a(operand(), from, form, m, k, k_step(), to);
   }
-  void pack_b(Source from, Form form, int n, int k, PanelB to) const {
-    transfers_->pack_b(operand(), from, form, n, k, k_step(), to);
-  }
+  void pack_b(Source from, Form form, int n, int k, PanelB to) const;
   // Widens the caller's matrix into C, for a product to add to.
   void load_c(Source from, int m, int n, BlockC to) const {
     transfers_->copy_a(DType::f32, from, Form::plain, m, n, 1, to.as_a());
@@ -62,6 +69,11 @@ class Kernel {
     multiply(shape, a, b, c, true);
   }
 
+  // For a B that comes from memory. `then` is the panel that will be needed next, or null.
+  void multiply_weights(Shape shape, PanelA a, PanelB b, BlockC c, const std::byte* then) const {
+    products_->multiply_weights(shape, a, b, c, then);
+  }
+
   double spin(int64_t rounds) const { return products_->spin(rounds); }
 
   // Readies the calling thread for products. Workers take one on every operator call, because
@@ -78,6 +90,8 @@ class Kernel {
   };
 
  private:
+  Kernel(const Products& products, Isa isa);
+
   const Products* products_;
   const Transfers* transfers_;
 };

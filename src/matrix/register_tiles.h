@@ -1,10 +1,17 @@
 // The block product for levels that multiply in vector registers.
 //
 // A tile keeps Rows x Vectors sums in registers. For each word along k, it loads one row of a B
-// panel, and broadcasts one word from each row of A. `Step` supplies the multiply-add:
+// panel, and broadcasts one word from each row of A. `Step` supplies the arithmetic:
 //
-//   static constexpr DType kOperand;
-//   static Vec multiply_add(Vec sum, Words a, Words b);
+//   static constexpr DType kA, kB;
+//   using Sum = ...;                                      Vec, or Words for integers
+//   static Sum multiply_add(Sum sum, Words a, Words b);
+//
+// and, where it needs them:
+//
+//   static Words widen(Words b, int part);                if kA is twice as wide as kB
+//   static uint32_t row_offset(const std::byte* a, int words);     added to each sum of a row
+//   static Words encode(Words b);                         applied to B once, when it is packed
 #pragma once
 
 #include "matrix/layout.h"
@@ -16,102 +23,191 @@ inline namespace TILEWRIGHT_LEVEL {
 template <class Step>
 class RegisterTiles {
  public:
-  static constexpr Products products() {
-    return {Step::kOperand, 1,       simd::kLanes, kValuesPerWord, kPanelCols, multiply,
-            nullptr,        nullptr, spin};
+  static constexpr ProductsOf<Step::kA, Step::kB> products() {
+    return {{Step::kA, Step::kB, 1, simd::kLanes, kValuesPerWord, kPanelCols, multiply,
+             multiply_weights, kEncodes ? encode_b : nullptr, nullptr, nullptr, spin}};
   }
 
  private:
-  using Vec = simd::Vec;
+  using Sum = typename Step::Sum;
   using Words = simd::Words;
 
-  static constexpr int kValuesPerWord = 4 / size_of(Step::kOperand);
+  static constexpr int kValuesPerWord = 4 / size_of(Step::kB);
+  static constexpr int kParts = size_of(Step::kA) / size_of(Step::kB);  // A's words per word of B
+  static constexpr bool kEncodes = requires { Step::encode; };
+  static constexpr bool kHasOffsets = requires { Step::row_offset; };
+  static constexpr int kOffsetRows = 192;  // whose offsets are kept at a time
 
   // Two pipes with a latency of 4 to 6 cycles need 8 to 12 sums in flight, so narrow tiles are
   // taller. Beyond 8 rows, their addresses no longer fit the general registers.
   static constexpr int max_rows(int vectors) { return 2 * vectors <= kPanelVectors ? 8 : 6; }
 
+  // What the tiles of one panel share.
+  struct Job {
+    int words;
+    PanelA a;
+    const std::byte* b;
+    BlockC c;
+    bool accumulate;
+    const uint32_t* offsets;
+    // Memory to fetch meanwhile, and how far to move on per word. Only if Fetches.
+    const std::byte* ahead;
+    int64_t pace;
+  };
+
   template <int Rows, int Vectors>
-  TILEWRIGHT_INLINE static void for_each_sum(Vec (&sums)[Rows][Vectors], BlockC c, auto move) {
+  TILEWRIGHT_INLINE static void for_each_sum(Sum (&sums)[Rows][Vectors], BlockC c, auto move) {
 #pragma GCC unroll 8
     for (int r = 0; r < Rows; ++r, c.data += c.stride) {
       // Without this, g++ works out all 24 addresses before the loop over k, and spills them.
       asm volatile("" : "+r"(c.data));
 #pragma GCC unroll 4
-      for (int v = 0; v < Vectors; ++v) move(sums[r][v], c.data + v * simd::kLanes);
+      for (int v = 0; v < Vectors; ++v) move(sums[r][v], c.data + v * simd::kLanes, r);
     }
   }
 
   template <int Rows, int Vectors>
-  [[gnu::noinline]] static void tile(int words, PanelA a, const std::byte* b, BlockC c,
-                                     bool accumulate) {
-    Vec sums[Rows][Vectors] = {};
-    if (accumulate) for_each_sum(sums, c, [](Vec& sum, float* at) { sum = simd::load(at); });
-    int64_t word = 0;
-    do {  // not `for`: a path around the loop makes g++ keep the sums in memory
-      Words b_row[Vectors];
+  TILEWRIGHT_INLINE static void step(Sum (&sums)[Rows][Vectors], PanelA a, const std::byte* b,
+                                     int part) {
+    Words b_row[Vectors];
 #pragma GCC unroll 4
-      for (int v = 0; v < Vectors; ++v) b_row[v] = simd::load<Words>(b + v * simd::kBytes);
-#pragma GCC unroll 8
-      for (int r = 0; r < Rows; ++r) {
-        const Words a_word = Words{} + simd::load<uint32_t>(address(a, r, word));
-#pragma GCC unroll 4
-        for (int v = 0; v < Vectors; ++v) {
-          sums[r][v] = Step::multiply_add(sums[r][v], a_word, b_row[v]);
-        }
-      }
-      b += kPanelRowBytes;
-    } while (++word < words);
-    for_each_sum(sums, c, [](Vec& sum, float* at) { simd::store(at, sum); });
-  }
-
-  template <int Vectors, int Rows = max_rows(Vectors)>
-  TILEWRIGHT_INLINE static void tile_of(int rows, auto... arguments) {
-    if constexpr (Rows > 1) {
-      if (rows < Rows) return tile_of<Vectors, Rows - 1>(rows, arguments...);
+    for (int v = 0; v < Vectors; ++v) {
+      b_row[v] = simd::load<Words>(b + v * simd::kBytes);
+      if constexpr (kParts > 1) b_row[v] = Step::widen(b_row[v], part);
     }
-    tile<Rows, Vectors>(arguments...);
+#pragma GCC unroll 8
+    for (int r = 0; r < Rows; ++r) {
+      const Words a_word = Words{} + simd::load<uint32_t>(address(a, r, part));
+#pragma GCC unroll 4
+      for (int v = 0; v < Vectors; ++v)
+        sums[r][v] = Step::multiply_add(sums[r][v], a_word, b_row[v]);
+    }
   }
 
-  // One panel of B, which stays in L1 while the rows of A pass.
+  template <int Rows, int Vectors, bool Fetches>
+  [[gnu::noinline]] static void tile(const Job& job, int row) {
+    Sum sums[Rows][Vectors] = {};
+    const BlockC c = job.c.at(row, 0);
+    if (job.accumulate)
+      for_each_sum(sums, c, [](Sum& sum, float* at, int) { sum = simd::load<Sum>(at); });
+    PanelA a{address(job.a, row, 0), job.a.stride};
+    const std::byte* b = job.b;
+    const std::byte* const end = b + job.words * kPanelRowBytes;
+    const std::byte* ahead = job.ahead;
+    const int64_t pace = job.pace;
+    do {  // not `for`: a path around the loop makes g++ keep the sums in memory
+      if constexpr (Fetches) {
+        // Lines that later steps ask for again cost next to nothing.
+#pragma GCC unroll 4
+        for (int line = 0; line < kPanelRowBytes; line += kCacheLine)
+          __builtin_prefetch(ahead + line, 0, 2);
+        ahead += pace;
+      }
+#pragma GCC unroll 2
+      for (int part = 0; part < kParts; ++part) {
+        step(sums, a, b, part);
+        // Load B again for the next part: there are no registers to keep it in.
+        if constexpr (kParts > 1) asm volatile("" : "+r"(b));
+      }
+      a.data += 4 * kParts;
+      b += kPanelRowBytes;
+    } while (b != end);
+    for_each_sum(sums, c,
+                 [offsets = job.offsets, row](Sum& sum, float* at, [[maybe_unused]] int r) {
+                   if constexpr (kHasOffsets) sum += offsets[row + r];
+                   simd::store(at, sum);
+                 });
+  }
+
+  template <int Vectors, bool Fetches, int Rows = max_rows(Vectors)>
+  TILEWRIGHT_INLINE static void tile_of(int rows, const Job& job, int row) {
+    if constexpr (Rows > 1) {
+      if (rows < Rows) return tile_of<Vectors, Fetches, Rows - 1>(rows, job, row);
+    }
+    tile<Rows, Vectors, Fetches>(job, row);
+  }
+
+  // One panel of B, which stays in cache while the rows of A pass.
   template <int Vectors = kPanelVectors>
-  static void panel(int m, int n, int words, PanelA a, const std::byte* b, BlockC c, bool add) {
+  static void panel(int m, int n, Job job) {
     if constexpr (Vectors > 1) {
-      if (n <= (Vectors - 1) * simd::kLanes) return panel<Vectors - 1>(m, n, words, a, b, c, add);
+      if (n <= (Vectors - 1) * simd::kLanes) return panel<Vectors - 1>(m, n, job);
     }
     constexpr int kRows = max_rows(Vectors);
+    // Each tile fetches its share of the next panel, so that memory is busy all the time.
+    const bool fetches = Vectors == kPanelVectors && job.ahead != nullptr;
+    if (fetches) job.pace = kPanelRowBytes / ceil_div(m, kRows);
     for (int row = 0; row < m;) {
       // The last two tiles share their rows evenly: a tile of 1 or 2 would wait on latency.
       const int left = m - row;
       const int rows = left >= 2 * kRows ? kRows : left > kRows ? (left + 1) / 2 : left;
-      tile_of<Vectors>(rows, words, PanelA{address(a, row, 0), a.stride}, b, c.at(row, 0), add);
+      if (fetches) {
+        tile_of<Vectors, Vectors == kPanelVectors>(rows, job, row);
+        job.ahead += job.pace * job.words;
+      } else {
+        tile_of<Vectors, false>(rows, job, row);
+      }
       row += rows;
     }
   }
 
-  static void multiply(Shape shape, PanelA a, PanelB b, BlockC c, bool accumulate) {
+  TILEWRIGHT_INLINE static void run(Shape shape, PanelA a, PanelB b, BlockC c, bool accumulate,
+                                    bool fetch, const std::byte* then) {
     const int words = ceil_div(shape.k, kValuesPerWord);
-    for (int col = 0; col < shape.n; col += kPanelCols) {
-      panel(shape.m, shape.n - col, words, a, address(b, 0, col), c.at(0, col), accumulate);
+    uint32_t offsets[kHasOffsets ? kOffsetRows : 1];
+    for (int first = 0; first < shape.m;) {
+      const int m = kHasOffsets ? lesser(shape.m - first, kOffsetRows) : shape.m;
+      if constexpr (kHasOffsets) {
+        for (int r = 0; r < m; ++r) offsets[r] = Step::row_offset(address(a, first + r, 0), words);
+      }
+      for (int col = 0; col < shape.n; col += kPanelCols) {
+        const std::byte* next = col + kPanelCols < shape.n ? address(b, 0, col + kPanelCols) : then;
+        panel(m, shape.n - col,
+              {words,
+               {address(a, first, 0), a.stride},
+               address(b, 0, col),
+               c.at(first, col),
+               accumulate,
+               offsets,
+               fetch ? next : nullptr,
+               0});
+      }
+      first += m;
+    }
+  }
+
+  static void multiply(Shape shape, PanelA a, PanelB b, BlockC c, bool accumulate) {
+    run(shape, a, b, c, accumulate, false, nullptr);
+  }
+
+  static void multiply_weights(Shape shape, PanelA a, PanelB b, BlockC c, const std::byte* then) {
+    run(shape, a, b, c, false, true, then);
+  }
+
+  static void encode_b([[maybe_unused]] std::byte* panel, [[maybe_unused]] int64_t words) {
+    if constexpr (kEncodes) {
+      for (int64_t at = 0; at < words * kPanelRowBytes; at += simd::kBytes) {
+        simd::store(panel + at, Step::encode(simd::load<Words>(panel + at)));
+      }
     }
   }
 
   static double spin(int64_t rounds) {
     constexpr int kSums = simd::kBytes == 64 ? 24 : 12;
-    const volatile float opaque = 0.0F;  // hides the values from the optimiser
-    Vec sums[kSums];
+    const volatile uint32_t opaque = 0;  // hides the values from the optimiser
+    Sum sums[kSums];
 #pragma GCC unroll 24
-    for (Vec& sum : sums) sum = simd::splat(opaque);
-    const auto factor = simd::as<Words>(simd::splat(opaque));
+    for (Sum& sum : sums) sum = simd::as<Sum>(Words{} + opaque);
+    const Words factor = Words{} + opaque;
     for (int64_t round = 0; round < rounds; ++round) {
 #pragma GCC unroll 24
-      for (Vec& sum : sums) sum = Step::multiply_add(sum, simd::as<Words>(sum), factor);
+      for (Sum& sum : sums) sum = Step::multiply_add(sum, simd::as<Words>(sum), factor);
     }
-    Vec total{};
+    Sum total{};
 #pragma GCC unroll 24
-    for (const Vec& sum : sums) total += sum;
-    return 2.0 * kSums * simd::kLanes * kValuesPerWord * static_cast<double>(rounds) +
-           simd::sum_of_lanes(total);
+    for (const Sum& sum : sums) total += sum;
+    constexpr int kOperations = 2 * kSums * simd::kLanes * kValuesPerWord / kParts;
+    return kOperations * static_cast<double>(rounds) + simd::sum_of_lanes(total);
   }
 };
 

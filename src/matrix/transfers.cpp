@@ -24,9 +24,10 @@ TILEWRIGHT_INLINE V load_elements(const std::byte* from, int count) {
 // A vector is Whole if its elements all exist, as those left of whole_cols() do in any real row.
 template <DType Operand, DType Stored, bool KAlongRows>
 struct WordReader {
-  static constexpr bool kPairsInRow = Operand == DType::bf16 && KAlongRows;
+  static constexpr bool kWordsInRow = Operand != DType::f32 && KAlongRows;
   static constexpr bool kPairsOfRows = Operand == DType::bf16 && !KAlongRows;
-  static constexpr int kPerWord = kPairsInRow ? 2 : 1;  // elements of one source row
+  static constexpr int kPerWord =
+      kWordsInRow ? 4 / size_of(Operand) : 1;  // elements of one source row
 
   Source source;
   int rows, cols;
@@ -46,7 +47,7 @@ struct WordReader {
     const int count = lesser(cols - col * kPerWord, kLanes * kPerWord);
     if (row >= rows || (!Whole && count <= 0)) return Words{};
     const std::byte* from = source.row(row) + col * kPerWord * size_of(Stored);
-    if constexpr (kPairsInRow) {
+    if constexpr (kWordsInRow) {
       return load_elements<Stored, Words, Whole>(from, count);
     } else if constexpr (kPairsOfRows) {
       return simd::zero_extend(load_elements<Stored, simd::Halves, Whole>(from, count));
@@ -105,6 +106,9 @@ void pack(DType operand, Source from, int width, int k, int k_step, auto to) {
       transpose_words(read, rows, cols, write);
     }
   };
+  if constexpr (KAlongRows) {
+    if (operand == DType::i8) return run.template operator()<DType::i8, DType::i8>();
+  }
   if (operand == DType::bf16) return run.template operator()<DType::bf16, DType::bf16>();
   simd::with_float_type(from.dtype,
                         [&]<DType Stored>() { run.template operator()<DType::f32, Stored>(); });

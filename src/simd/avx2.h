@@ -23,12 +23,18 @@ TILEWRIGHT_INLINE Halves low_halves(Words v) {
       _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1)));
 }
 
+TILEWRIGHT_INLINE Bytes low_bytes(Words v) {
+  const auto halves = as<__m128i>(low_halves(v & 0xFF));
+  return as<Bytes>(_mm_cvtsi128_si64(_mm_packus_epi16(halves, halves)));
+}
+
 TILEWRIGHT_INLINE Vec from_f16(Halves v) { return _mm256_cvtph_ps(as<__m128i>(v)); }
 TILEWRIGHT_INLINE Halves to_f16(Vec v) {
   return as<Halves>(_mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
 }
 
 TILEWRIGHT_INLINE uint32_t less_bits(Vec a, Vec b) { return _mm256_movemask_ps(as<Vec>(a < b)); }
+TILEWRIGHT_INLINE uint32_t equal_bits(Vec a, Vec b) { return _mm256_movemask_ps(as<Vec>(a == b)); }
 
 TILEWRIGHT_INLINE Vec min(Vec a, Vec b) { return _mm256_min_ps(a, b); }
 TILEWRIGHT_INLINE Vec max(Vec a, Vec b) { return _mm256_max_ps(a, b); }

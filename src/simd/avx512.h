@@ -32,6 +32,9 @@ TILEWRIGHT_INLINE Words zero_extend(Halves v) {
 TILEWRIGHT_INLINE Halves low_halves(Words v) {
   return as<Halves>(_mm512_cvtepi32_epi16(as<__m512i>(v)));
 }
+TILEWRIGHT_INLINE Bytes low_bytes(Words v) {
+  return as<Bytes>(_mm512_cvtepi32_epi8(as<__m512i>(v)));
+}
 
 TILEWRIGHT_INLINE Vec from_f16(Halves v) { return _mm512_cvtph_ps(as<__m256i>(v)); }
 TILEWRIGHT_INLINE Halves to_f16(Vec v) {
@@ -42,6 +45,7 @@ TILEWRIGHT_INLINE Vec keep(uint32_t bits, Vec v) {
   return _mm512_maskz_mov_ps(static_cast<__mmask16>(bits), v);
 }
 TILEWRIGHT_INLINE uint32_t less_bits(Vec a, Vec b) { return _mm512_cmplt_ps_mask(a, b); }
+TILEWRIGHT_INLINE uint32_t equal_bits(Vec a, Vec b) { return _mm512_cmpeq_ps_mask(a, b); }
 
 TILEWRIGHT_INLINE Vec min(Vec a, Vec b) { return _mm512_min_ps(a, b); }
 TILEWRIGHT_INLINE Vec max(Vec a, Vec b) { return _mm512_max_ps(a, b); }

@@ -24,6 +24,7 @@ TILEWRIGHT_INLINE void store_first(void* to, V v, int bytes) {
 
 TILEWRIGHT_INLINE Words zero_extend(Halves v) { return convert<Words>(v); }
 TILEWRIGHT_INLINE Halves low_halves(Words v) { return convert<Halves>(v); }
+TILEWRIGHT_INLINE Bytes low_bytes(Words v) { return convert<Bytes>(low_halves(v)); }
 
 TILEWRIGHT_INLINE Vec from_f16(Halves v) {
   const Words bits = zero_extend(v);
@@ -49,6 +50,12 @@ TILEWRIGHT_INLINE Vec keep(uint32_t bits, Vec v) {
 TILEWRIGHT_INLINE uint32_t less_bits(Vec a, Vec b) {
   uint32_t bits = 0;
   for (int lane = 0; lane < kLanes; ++lane) bits |= uint32_t{a[lane] < b[lane]} << lane;
+  return bits;
+}
+
+TILEWRIGHT_INLINE uint32_t equal_bits(Vec a, Vec b) {
+  uint32_t bits = 0;
+  for (int lane = 0; lane < kLanes; ++lane) bits |= uint32_t{a[lane] == b[lane]} << lane;
   return bits;
 }
 

@@ -44,5 +44,11 @@ TILEWRIGHT_INLINE void dot_bf16_tiles() {
   asm volatile("tdpbf16ps %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(C), "i"(A), "i"(B));
 }
 
+// The same with four signed bytes of A and four unsigned bytes of B, in int32.
+template <int C, int A, int B>
+TILEWRIGHT_INLINE void dot_byte_tiles() {
+  asm volatile("tdpbsud %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(C), "i"(A), "i"(B));
+}
+
 }  // namespace TILEWRIGHT_LEVEL
 }  // namespace tilewright::simd

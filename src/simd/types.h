@@ -21,6 +21,7 @@ using Vec = float __attribute__((vector_size(kBytes)));
 using IntVec = int32_t __attribute__((vector_size(kBytes)));
 using Words = uint32_t __attribute__((vector_size(kBytes)));
 using Halves = uint16_t __attribute__((vector_size(kBytes / 2)));  // kLanes 16-bit values
+using Bytes = std::uint8_t __attribute__((vector_size(kLanes)));
 
 template <class V = Vec>
 TILEWRIGHT_INLINE V load(const void* from) {
@@ -68,8 +69,8 @@ TILEWRIGHT_INLINE void swap_blocks(V& a, V& b, std::integer_sequence<int, Lane..
   a = upper;
 }
 
-template <int Size, int... Lane>
-TILEWRIGHT_INLINE Vec swap_lanes(Vec v, std::integer_sequence<int, Lane...> /*lanes*/) {
+template <int Size, class V, int... Lane>
+TILEWRIGHT_INLINE V swap_lanes(V v, std::integer_sequence<int, Lane...> /*lanes*/) {
   return __builtin_shufflevector(v, v, (Lane ^ Size)...);
 }
 
@@ -87,19 +88,25 @@ TILEWRIGHT_INLINE void transpose(Words (&rows)[kLanes]) {
   if constexpr (Size > 1) transpose<Size / 2>(rows);
 }
 
-template <int Size = kLanes / 2>
-TILEWRIGHT_INLINE float sum_of_lanes(Vec v) {
+template <int Size = kLanes / 2, class V>
+TILEWRIGHT_INLINE auto sum_of_lanes(V v) {
   v += detail::swap_lanes<Size>(v, detail::Lanes{});
-  if constexpr (Size > 1) return sum_of_lanes<Size / 2>(v);
-  return v[0];
+  if constexpr (Size > 1) {
+    return sum_of_lanes<Size / 2>(v);
+  } else {
+    return +v[0];
+  }
 }
 
-template <int Size = kLanes / 2>
-TILEWRIGHT_INLINE float max_of_lanes(Vec v) {
-  const Vec other = detail::swap_lanes<Size>(v, detail::Lanes{});
+template <int Size = kLanes / 2, class V>
+TILEWRIGHT_INLINE auto max_of_lanes(V v) {
+  const V other = detail::swap_lanes<Size>(v, detail::Lanes{});
   v = other > v ? other : v;
-  if constexpr (Size > 1) return max_of_lanes<Size / 2>(v);
-  return v[0];
+  if constexpr (Size > 1) {
+    return max_of_lanes<Size / 2>(v);
+  } else {
+    return +v[0];
+  }
 }
 
 // Lane l is the sum of the lanes of rows[l]: a transposition that adds as it goes. Changes `rows`.

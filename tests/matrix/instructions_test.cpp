@@ -18,7 +18,7 @@ TEST_P(Bf16Instructions, GiveTheModelsBits) {
   constexpr int kSide = 16, kWords = 32;
   const bool tiles = GetParam() == Isa::amx;
   // Not through Kernel, which passes over vdpbf16ps where it is slow.
-  using Bf16 = ProductsOf<DType::bf16>;
+  using Bf16 = ProductsOf<DType::bf16, DType::bf16>;
   const Products& products = tiles ? table<Bf16, Isa::amx>() : table<Bf16, Isa::avx512_bf16>();
   std::mt19937 random(4);
   test::Buffer a = test::Buffer::normal(random, DType::bf16, {kSide, 2 * kWords}, 100);

@@ -19,9 +19,9 @@ void add_parameter(VectorFile& file, const std::string& key, const nlohmann::jso
 
 // A safetensors file: the header's length, the header as JSON, then the data.
 VectorFile read_file(const std::filesystem::path& path) {
-  static const std::map<std::string, DType> kTypes{{"F32", DType::f32}, {"BF16", DType::bf16},
-                                                   {"F16", DType::f16}, {"F64", DType::f64},
-                                                   {"I32", DType::i32}, {"I64", DType::i64}};
+  static const std::map<std::string, DType> kTypes{
+      {"F32", DType::f32}, {"BF16", DType::bf16}, {"F16", DType::f16}, {"F64", DType::f64},
+      {"I8", DType::i8},   {"I32", DType::i32},   {"I64", DType::i64}};
   std::ifstream stream(path, std::ios::binary);
   stream.exceptions(std::ios::failbit);
   int64_t length = 0;

@@ -46,6 +46,14 @@ float dot_bf16_tile(float sum, const uint32_t* a, const uint32_t* b, int words) 
   return flushed(flushed(sum) + flushed(even + odd));
 }
 
+uint32_t dot_bytes(uint32_t sum, uint32_t unsigned_bytes, uint32_t signed_bytes) {
+  for (int shift = 0; shift < 32; shift += 8) {
+    sum += static_cast<std::uint8_t>(unsigned_bytes >> shift) *
+           static_cast<std::int8_t>(signed_bytes >> shift);
+  }
+  return sum;
+}
+
 TileUnit& TileUnit::of_thread() {
   thread_local TileUnit unit;
   return unit;
@@ -108,6 +116,13 @@ void TileUnit::multiply(int c, int a, int b,
 void TileUnit::dot_bf16(int c, int a, int b) {
   multiply(c, a, b, [](uint32_t sum, const uint32_t* row, const uint32_t* column, int words) {
     return std::bit_cast<uint32_t>(dot_bf16_tile(std::bit_cast<float>(sum), row, column, words));
+  });
+}
+
+void TileUnit::dot_bytes(int c, int a, int b) {
+  multiply(c, a, b, [](uint32_t sum, const uint32_t* row, const uint32_t* column, int words) {
+    for (int k = 0; k < words; ++k) sum = model::dot_bytes(sum, column[k], row[k]);
+    return sum;
   });
 }
 

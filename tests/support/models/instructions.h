@@ -18,6 +18,9 @@ float dot_bf16_pairs(float sum, uint32_t a, uint32_t b);
 // One element of tdpbf16ps: `words` pairs of a row of A, and of a column of B.
 float dot_bf16_tile(float sum, const uint32_t* a, const uint32_t* b, int words);
 
+// One lane of vpdpbusd.
+uint32_t dot_bytes(uint32_t sum, uint32_t unsigned_bytes, uint32_t signed_bytes);
+
 // A thread's AMX state. It aborts wherever the hardware would fault.
 class TileUnit {
  public:
@@ -29,6 +32,7 @@ class TileUnit {
   void load(int tile, const void* from, int64_t stride);
   void store(int tile, void* to, int64_t stride);
   void dot_bf16(int c, int a, int b);
+  void dot_bytes(int c, int a, int b);  // tdpbsud
 
  private:
   using Row = std::array<uint32_t, simd::kTileRowBytes / 4>;

@@ -37,5 +37,10 @@ void dot_bf16_tiles() {
   model::TileUnit::of_thread().dot_bf16(C, A, B);
 }
 
+template <int C, int A, int B>
+void dot_byte_tiles() {
+  model::TileUnit::of_thread().dot_bytes(C, A, B);
+}
+
 }  // namespace TILEWRIGHT_LEVEL
 }  // namespace tilewright::simd
