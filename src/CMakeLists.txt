@@ -21,6 +21,15 @@ add_library(tilewright_drivers OBJECT
   ops/hstu/cpu/rows.cpp
   ops/hstu/cpu/scores.cpp
   ops/hstu/cpu/time_bias.cpp
+  ops/moe/moe.cpp
+  ops/moe/pack.cpp
+  ops/moe/plan.cpp
+  ops/moe/quantize.cpp
+  ops/moe/validate.cpp
+  ops/moe/cpu/assignment.cpp
+  ops/moe/cpu/experts.cpp
+  ops/moe/cpu/forward.cpp
+  ops/moe/cpu/routing.cpp
   ops/sampled_softmax/sampled_softmax.cpp
   ops/sampled_softmax/cpu/backward.cpp
   ops/sampled_softmax/cpu/forward.cpp)
@@ -29,13 +38,17 @@ target_link_libraries(tilewright_drivers PRIVATE OpenMP::OpenMP_CXX)
 
 tilewright_per_level(LEVELS ${width_levels} SOURCES
   matrix/f32.cpp
+  matrix/int8.cpp
   ops/hstu/cpu/bias_stages.cpp
+  ops/moe/cpu/routing_stages.cpp
   ops/sampled_softmax/cpu/stages.cpp)
 tilewright_per_level(LEVELS ${bf16_levels} SOURCES
   matrix/transfers.cpp
-  ops/hstu/cpu/stages.cpp)
+  ops/hstu/cpu/stages.cpp
+  ops/moe/cpu/expert_stages.cpp)
+tilewright_per_level(LEVELS avx2_vnni avx512_vnni SOURCES matrix/int8_vnni.cpp)
 tilewright_per_level(LEVELS avx512_bf16 SOURCES matrix/bf16_avx512.cpp)
-tilewright_per_level(LEVELS amx SOURCES matrix/bf16_amx.cpp)
+tilewright_per_level(LEVELS amx SOURCES matrix/amx.cpp)
 tilewright_all_level_objects(tilewright level_objects)
 
 # Apart from the drivers, so that tests can link them with modelled levels and a modelled CPU.
@@ -49,5 +62,6 @@ target_link_libraries(tilewright PRIVATE OpenMP::OpenMP_CXX)
 # The FP64 formulas, which only tests link.
 add_library(tilewright_references OBJECT EXCLUDE_FROM_ALL
   ops/hstu/reference.cpp
+  ops/moe/reference.cpp
   ops/sampled_softmax/reference.cpp)
 tilewright_configure(tilewright_references)

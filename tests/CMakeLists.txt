@@ -13,12 +13,17 @@ add_library(test_objects OBJECT
   matrix/gemm_test.cpp
   matrix/instructions_test.cpp
   matrix/kernel_test.cpp
+  matrix/weights_test.cpp
   ops/hstu/attention_test.cpp
   ops/hstu/case.cpp
   ops/hstu/conformance_test.cpp
   ops/hstu/plan_test.cpp
   ops/hstu/stages_test.cpp
   ops/hstu/validate_test.cpp
+  ops/moe/case.cpp
+  ops/moe/layer_test.cpp
+  ops/moe/resources_test.cpp
+  ops/moe/routing_test.cpp
   ops/sampled_softmax/loss_test.cpp
   support/buffer.cpp
   support/models/instructions.cpp

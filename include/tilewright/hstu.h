@@ -87,6 +87,7 @@ struct HstuOptions {
   std::uint64_t dropout_seed = 0;  // give the backward pass the forward's
   Scheduler scheduler = Scheduler::dynamic;
   HstuTuning tuning = {};
+  std::optional<std::int64_t> max_seqlen_q = {};  // a sequence with more queries is an error
 };
 
 void hstu_attention(const HstuInputs& inputs, const HstuOutputs& outputs,

@@ -12,6 +12,7 @@ from tilewright.hstu import (
     hstu_attention,
     hstu_attention_backward,
 )
+from tilewright.moe import MoE, quantize_int8
 from tilewright.patch import patch, unpatch
 from tilewright.sampled_softmax import sampled_softmax_loss, sampled_softmax_loss_backward
 
@@ -19,11 +20,13 @@ __version__ = version("tilewright")
 __all__ = [
     "HSTUGradients",
     "HSTUTuning",
+    "MoE",
     "PagedCache",
     "TimeBias",
     "hstu_attention",
     "hstu_attention_backward",
     "patch",
+    "quantize_int8",
     "sampled_softmax_loss",
     "sampled_softmax_loss_backward",
     "unpatch",

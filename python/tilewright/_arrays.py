@@ -5,6 +5,7 @@ import operator
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import ml_dtypes
@@ -16,10 +17,12 @@ if TYPE_CHECKING:
 Array: TypeAlias = "np.ndarray[Any, Any] | torch.Tensor"
 Indices: TypeAlias = "Array | Sequence[int]"
 ArrayT = TypeVar("ArrayT", "np.ndarray[Any, Any]", "torch.Tensor")
+Result = TypeVar("Result")
 
-_TYPE_NAMES = ("float32", "bfloat16", "float16", "float64", "int32", "int64")
+_TYPE_NAMES = ("float32", "bfloat16", "float16", "float64", "int8", "int32", "int64")
+_ANY_TYPE = "of a type that kernels know: a float of 16 or 32 bits, or for indices int32 or int64"
+_BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 _NUMPY_TYPES = frozenset(np.dtype(name) for name in _TYPE_NAMES)
-_TORCH_TYPES = frozenset(f"torch.{name}" for name in _TYPE_NAMES)
 
 
 def is_torch(value: object) -> bool:
@@ -30,11 +33,36 @@ def _torch_type(name: str | None) -> Any:
     return getattr(sys.modules["torch"], name) if name else None
 
 
+@cache
+def _torch_types() -> frozenset[Any]:
+    return frozenset(map(_torch_type, _TYPE_NAMES))
+
+
+def is_traced(value: Any) -> bool:
+    """Whether torch must see a call on `value`. If not, skipping its dispatcher saves 10 us."""
+    if not is_torch(value):
+        return False
+    torch = sys.modules["torch"]
+    return bool(
+        torch.compiler.is_compiling()
+        or (value.requires_grad and torch.is_grad_enabled())
+        or type(value) is not torch.Tensor
+        or not value.is_cpu
+        or torch.jit.is_tracing()
+        or torch._C._len_torch_dispatch_stack()
+    )
+
+
+def threads_for(like: Any) -> int:
+    """0 leaves it to OpenMP. torch applies its setting to a new thread only when asked for it."""
+    return 0 if isinstance(like, np.ndarray) else int(sys.modules["torch"].get_num_threads())
+
+
 def empty(like: Any, shape: Sequence[int], dtype: str | None = None) -> Any:
     """An uninitialised dense array of the same kind as `like`, and by default of its type."""
-    if is_torch(like):
-        return like.new_empty(shape, dtype=_torch_type(dtype))
-    return np.empty(shape, dtype or like.dtype)
+    if isinstance(like, np.ndarray):
+        return np.empty(shape, dtype or like.dtype)
+    return like.new_empty(shape, dtype=_torch_type(dtype))
 
 
 @dataclass(frozen=True)
@@ -59,7 +87,7 @@ class Front:
         # Checked before torch dispatches on them: one meta tensor would skip the kernel unnoticed.
         if value.is_nested or value.layout != sys.modules["torch"].strided:
             raise self._refuse(name, "a dense tensor", "a sparse or nested one")
-        if value.device != like.device:
+        if value is not like and value.device != like.device:
             raise ValueError(
                 f"{self.op}: {name} must be on {like.device}, like the first argument, "
                 f"got {value.device}"
@@ -106,7 +134,10 @@ class Front:
         return number
 
     def real(self, name: str, value: Any) -> float:
-        if not isinstance(value, numbers.Real):
+        # torch.compile turns a NumPy scalar into an array with no axes.
+        if not (
+            isinstance(value, numbers.Real) or (isinstance(value, np.ndarray) and value.ndim == 0)
+        ):
             raise self._refuse(name, "a number", repr(value))
         try:
             return float(value)
@@ -118,34 +149,36 @@ class Front:
             raise self._refuse(name, "True or False", repr(value))
         return bool(value)
 
+    def choice(self, name: str, value: Any, known: Sequence[str]) -> int:
+        """The position of `value` among the names of a C++ enum."""
+        if value not in known:
+            raise ValueError(f"{self.op}: {name} must be one of {', '.join(known)}, got {value!r}")
+        return known.index(value)
+
     def call(
         self,
-        kernel: Callable[[dict[str, Any], dict[str, Any]], None],
+        kernel: Callable[[dict[str, Any], dict[str, Any]], Result],
         arrays: Mapping[str, Any],
         options: Mapping[str, Any],
-    ) -> None:
+    ) -> Result:
         """Runs a function of `_core` on the arrays that are not None, inputs first."""
-        given = {name: array for name, array in arrays.items() if array is not None}
-        if is_torch(next(iter(given.values()))):
-            exported = {name: self._from_torch(name, array) for name, array in given.items()}
-            # torch applies set_num_threads to a new Python thread only when asked for it.
-            kernel(exported, {**options, "threads": sys.modules["torch"].get_num_threads()})
-        else:
-            exported = {name: self._from_numpy(name, array) for name, array in given.items()}
-            kernel(exported, dict(options))
+        exported = {name: self.export(name, x) for name, x in arrays.items() if x is not None}
+        return kernel(exported, {"threads": threads_for(next(iter(arrays.values()))), **options})
 
-    # Kernels take any strides but the last. A gradient that autograd has broadcast is the usual
-    # array without a dense last axis, and the only layout that is copied.
-    def _from_torch(self, name: str, tensor: Any) -> object:
-        if str(tensor.dtype) not in _TORCH_TYPES:
-            raise self._refuse(name, f"one of {', '.join(_TYPE_NAMES)}", tensor.dtype)
-        if tensor.ndim > 1 and tensor.stride(-1) != 1:
-            tensor = tensor.contiguous()
-        return sys.modules["torch"].to_dlpack(tensor)
+    def export(self, name: str, array: Any) -> object:
+        """The array as `_core` takes it.
 
-    def _from_numpy(self, name: str, array: Any) -> object:
-        if array.dtype not in _NUMPY_TYPES:
-            raise self._refuse(name, f"one of {', '.join(_TYPE_NAMES)}", array.dtype)
-        if array.ndim > 1 and array.strides[-1] != array.itemsize:
-            array = np.ascontiguousarray(array)
-        return array.view(np.uint16) if array.dtype == ml_dtypes.bfloat16 else array
+        Kernels take any strides but the last. A gradient that autograd has broadcast is the usual
+        array without a dense last axis, and the only layout that is copied.
+        """
+        if isinstance(array, np.ndarray):
+            if array.dtype not in _NUMPY_TYPES:
+                raise self._refuse(name, _ANY_TYPE, array.dtype)
+            if array.ndim > 1 and array.strides[-1] != array.itemsize:
+                array = np.ascontiguousarray(array)
+            return array.view(np.uint16) if array.dtype == _BFLOAT16 else array
+        if array.dtype not in _torch_types():
+            raise self._refuse(name, _ANY_TYPE, array.dtype)
+        if array.ndim > 1 and array.stride(-1) != 1:
+            array = array.contiguous()
+        return sys.modules["torch"].to_dlpack(array)

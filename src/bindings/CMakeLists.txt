@@ -1,12 +1,15 @@
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS
+# Symbols stay, so that a profile shows the kernels by name.
+nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS
   arrays.cpp
   hstu.cpp
   hstu_plan.cpp
   machine.cpp
   module.cpp
+  moe.cpp
+  moe_plain_loop.cpp
   sampled_softmax.cpp)
 tilewright_configure(_core)
 target_link_libraries(_core PRIVATE tilewright)

@@ -20,6 +20,7 @@ DType dtype_from(const char* name, nb::dlpack::dtype dtype) {
   if (is(Code::Bfloat, 16) || is(Code::UInt, 16)) return DType::bf16;
   if (is(Code::Float, 16)) return DType::f16;
   if (is(Code::Float, 64)) return DType::f64;
+  if (is(Code::Int, 8)) return DType::i8;
   if (is(Code::Int, 32)) return DType::i32;
   if (is(Code::Int, 64)) return DType::i64;
   check.fail(Error::Kind::invalid_type, name, " has an element type that no operator takes");
@@ -27,10 +28,7 @@ DType dtype_from(const char* name, nb::dlpack::dtype dtype) {
 
 }  // namespace
 
-Tensor Arrays::operator[](const char* name) {
-  nb::ndarray<nb::ro>& array = held_.emplace_back();
-  check.that(nb::try_cast(arrays_[name], array, false), name,
-             " must be an array whose strides are whole elements");
+Tensor view_of(const char* name, const AnyArray& array) {
   check.that(array.ndim() <= Dims::kMaxRank, name, " has too many axes: ", array.ndim());
   const auto kind =
       array.device_type() == nb::device::cpu::value ? Device::Kind::cpu : Device::Kind::cuda;
@@ -42,8 +40,15 @@ Tensor Arrays::operator[](const char* name) {
           {kind, array.device_id()}};
 }
 
+Tensor Arrays::operator[](const char* name) {
+  AnyArray& array = held_.emplace_back();
+  check.that(nb::try_cast(arrays_[name], array, false), name,
+             " must be an array whose strides are whole elements");
+  return view_of(name, array);
+}
+
 DType dtype_named(std::string_view dtype) {
-  for (const DType known : {DType::f32, DType::bf16, DType::f16}) {
+  for (const DType known : {DType::f32, DType::bf16, DType::f16, DType::i8}) {
     if (name(known) == dtype) return known;
   }
   check.fail(Error::Kind::invalid_type, "no kernel takes ", dtype);

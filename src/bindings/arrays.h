@@ -16,6 +16,11 @@ namespace tilewright::bindings {
 
 namespace nb = nanobind;
 
+using AnyArray = nb::ndarray<nb::ro>;
+
+// `name` is for errors.
+Tensor view_of(const char* name, const AnyArray& array);
+
 // Views of NumPy arrays or DLPack capsules, valid while this lives. Nothing is ever converted.
 class Arrays {
  public:
@@ -29,13 +34,18 @@ class Arrays {
 
  private:
   nb::dict arrays_;
-  std::vector<nb::ndarray<nb::ro>> held_;
+  std::vector<AnyArray> held_;
 };
 
 // Leaves `field` at its default if the option is absent.
 template <class T>
 void read_option(const nb::dict& options, const char* name, T& field) {
-  if (options.contains(name)) field = nb::cast<T>(options[name]);
+  if (!options.contains(name)) return;
+  if constexpr (std::is_enum_v<T>) {
+    field = static_cast<T>(nb::cast<std::underlying_type_t<T>>(options[name]));
+  } else {
+    field = nb::cast<T>(options[name]);
+  }
 }
 
 // By its name in NumPy and torch.
@@ -47,6 +57,8 @@ Context read_context(const nb::dict& options);
 void bind_hstu(nb::module_& module);
 void bind_hstu_plan(nb::module_& module);
 void bind_machine(nb::module_& module);
+void bind_moe(nb::module_& module);
+void bind_moe_plain_loop(nb::module_& module);
 void bind_sampled_softmax(nb::module_& module);
 
 }  // namespace tilewright::bindings

@@ -41,8 +41,10 @@ HstuOptions read_options(const nb::dict& given) {
   read_option(given, "min_full_attn_seq_len", options.min_full_attn_seq_len);
   read_option(given, "target_group_size", options.target_group_size);
   read_option(given, "scaling_seqlen", options.scaling_seqlen);
+  read_option(given, "max_seqlen_q", options.max_seqlen_q);
   read_option(given, "dropout_p", options.dropout_p);
   read_option(given, "dropout_seed", options.dropout_seed);
+  read_option(given, "scheduler", options.scheduler);
   read_option(given, "interleave", options.tuning.interleave);
   read_option(given, "swizzle", options.tuning.swizzle);
   read_option(given, "reuse_operands", options.tuning.reuse_operands);
@@ -50,9 +52,6 @@ HstuOptions read_options(const nb::dict& given) {
   std::optional<std::array<int64_t, 2>> window;
   read_option(given, "window_size", window);
   if (window) options.window_size = {(*window)[0], (*window)[1]};
-  if (given.contains("scheduler")) {
-    options.scheduler = static_cast<Scheduler>(nb::cast<std::uint8_t>(given["scheduler"]));
-  }
   return options;
 }
 

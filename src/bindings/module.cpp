@@ -22,6 +22,8 @@ NB_MODULE(_core, module) {
   bind_machine(module);
   bind_hstu(module);
   bind_hstu_plan(module);
+  bind_moe(module);
+  bind_moe_plain_loop(module);
   bind_sampled_softmax(module);
 }
 

@@ -23,6 +23,7 @@ SUITES = {
     "hstu": Suite("hstu.training", ablation="hstu.ablation"),
     "hstu-forms": Suite("hstu.forms", in_quick=False),
     "loss": Suite("loss"),
+    "moe": Suite("moe.suite"),
     "stu-layer": Suite("hstu.layer", needs="torch", in_quick=False),
     "epoch": Suite("epoch", needs="recommender", in_quick=False),
 }

@@ -1,6 +1,6 @@
 """One epoch of the recommender's base recipe, beside the same recipe in plain PyTorch.
 
-The log is the file that TILEWRIGHT_BENCH_LOG names, or else random events in MovieLens-100K's sizes.
+The log is the file that TILEWRIGHT_BENCH_LOG names, or else a random one of MovieLens-100K's size.
 """
 
 import os

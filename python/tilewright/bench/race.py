@@ -34,6 +34,8 @@ class Race:
     flops: float | None = None
     """Useful ones only."""
     limits: Mapping[str, Limit] = field(default_factory=dict)
+    calls: int = 1
+    """That each runner makes in one run. Flops, limits and results are for a single call."""
 
 
 @dataclass(frozen=True)
@@ -96,16 +98,16 @@ def run_race(op: str, race: Race, rounds: int) -> Result:
             if done < FEW_ROUNDS or min(times[key]) < _LONG_SECONDS:
                 times[key].append(take_turn(runner))
 
-    seconds = min(times["ours", ""])
+    seconds = min(times["ours", ""]) / race.calls
     rates = {name: load.amount / min(times["load", name]) for name, load in loads.items()}
-    peer_seconds = {name: min(times["peer", name]) for name in race.peers}
+    peer_seconds = {name: min(times["peer", name]) / race.calls for name in race.peers}
     return Result(
         op=op,
         workload=race.workload,
         dtype=race.dtype,
         error=error,
         seconds=seconds,
-        median_seconds=float(np.median(times["ours", ""])),
+        median_seconds=float(np.median(times["ours", ""])) / race.calls,
         gflops=race.flops / seconds / 1e9 if race.flops else None,
         share_of={name: limit.seconds(rates) / seconds for name, limit in race.limits.items()},
         speedup_over={name: peer / seconds for name, peer in peer_seconds.items()},

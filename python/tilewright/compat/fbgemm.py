@@ -69,6 +69,7 @@ def hstu_attn_varlen_func(
         seqused_q=seqused_q,
         seqused_k=seqused_k,
         max_seq_len=max_seqlen_k,
+        max_seqlen_q=max_seqlen_q,
         scaling_seqlen=_divisor(scaling_seqlen, max_seqlen_q, max_seqlen_k),
         num_contexts=num_contexts,
         num_targets=num_targets,

@@ -34,6 +34,7 @@ def hstu_attention(
     target_group_size: int = 1,
     func: "Array | None" = None,
     seq_offsets_q: "Indices | None" = None,
+    max_seqlen_q: int | None = None,
     seqused_q: "Indices | None" = None,
     seqused_k: "Indices | None" = None,
     paged_cache: PagedCache | None = None,
@@ -69,6 +70,7 @@ def hstu_attention(
         target_group_size: targets are causal within groups of this size.
         func: [1, F, at least Tq]; a query sees only keys in [0, f0), [f1, f2), [f3, f4), ...
         seq_offsets_q: [B + 1]; the queries are then each sequence's last positions.
+        max_seqlen_q: if given, a sequence with more queries is an error.
         seqused_q: [B]; query rows in use. The others get 0.
         seqused_k: [B]; key rows in use.
         paged_cache: where the histories are. k and v are then laid out like q. Forward only.
@@ -109,12 +111,7 @@ def _flatten(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     }
     if flat["dropout_seed"] is not None:
         flat["dropout_seed"] = FRONT.integer("dropout_seed", flat["dropout_seed"])
-    if flat["scheduler"] not in SCHEDULERS:
-        raise ValueError(
-            f"hstu_attention: scheduler must be one of {', '.join(SCHEDULERS)}, "
-            f"got {flat['scheduler']!r}"
-        )
-    flat["scheduler"] = SCHEDULERS.index(flat["scheduler"])
+    flat["scheduler"] = FRONT.choice("scheduler", flat["scheduler"], SCHEDULERS)
 
     arrays = dict.fromkeys(kernels.ARRAYS)
     for name in kernels.ARRAYS:

@@ -30,6 +30,7 @@ OPTIONS = {
     "window_size": "int[]?",
     "target_group_size": "SymInt",
     "scaling_seqlen": "SymInt?",
+    "max_seqlen_q": "SymInt?",
     "dropout_p": "float",
     "scheduler": "int",
     "interleave": "bool",

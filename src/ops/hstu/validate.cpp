@@ -224,6 +224,11 @@ Problem validate(const HstuInputs& in, const HstuOptions& options) {
   read_operands(in, problem);
   read_scalars(options, problem);
   problem.sequences = read_sequences(in, problem);
+  for (const Sequence& sequence : problem.sequences) {
+    const int64_t limit = options.max_seqlen_q.value_or(sequence.queries);
+    check.that(sequence.queries <= limit, "max_seqlen_q must be at least ", sequence.queries,
+               ", the queries of one sequence, got ", limit);
+  }
   problem.rule = read_rule(in, options);
   if (const auto& scale = in.attn_scale) {
     const Checker::Types types = {DType::f32, problem.q.dtype};

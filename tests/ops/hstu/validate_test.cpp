@@ -100,6 +100,7 @@ TEST(HstuValidate, Options) {
   EXPECT_TRUE(refuses(with({.max_attn_len = 2, .target_group_size = 2}), "max_attn_len must be 0"));
   EXPECT_TRUE(refuses(with({.target_group_size = 0}), "target_group_size must be at least 1"));
   EXPECT_TRUE(refuses(with({.scaling_seqlen = 0}), "scaling_seqlen must be at least 1"));
+  EXPECT_TRUE(refuses(with({.max_seqlen_q = 3}), "max_seqlen_q must be at least 4"));
   EXPECT_TRUE(refuses(with({.dropout_p = 1.5}), "dropout_p must be in [0, 1]"));
 }
 

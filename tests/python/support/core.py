@@ -20,7 +20,9 @@ def core_options(**forced):
     call = Front.call
 
     def call_with_options(front, kernel, arrays, options):
-        call(front, lambda exported, given: kernel(exported, given | forced), arrays, options)
+        return call(
+            front, lambda exported, given: kernel(exported, given | forced), arrays, options
+        )
 
     return mock.patch.object(Front, "call", call_with_options)
 

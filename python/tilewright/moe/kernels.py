@@ -1,0 +1,52 @@
+"""A packed layer's three calls, the same for NumPy and for torch."""
+
+import itertools
+from typing import Any, ClassVar
+from weakref import WeakValueDictionary
+
+from tilewright import _core
+from tilewright._arrays import Front, empty, threads_for
+
+FRONT = Front("MoE")
+
+_handles = itertools.count()
+
+
+class Packed:
+    """A torch operator takes only tensors and numbers, so it finds its layer by `handle`."""
+
+    by_handle: ClassVar["WeakValueDictionary[int, Packed]"] = WeakValueDictionary()
+
+    def __init__(self, core: _core.PackedMoE, top_k: int) -> None:
+        self.core = core
+        self.top_k = top_k
+        self.handle = next(_handles)
+        Packed.by_handle[self.handle] = self
+
+    def __deepcopy__(self, memo: object) -> "Packed":
+        return self  # it never changes
+
+    def __reduce__(self) -> Any:
+        raise TypeError("MoE: packed weights suit one CPU and are never saved; save the originals")
+
+    def forward(self, x: Any) -> Any:
+        y = empty(x, x.shape)
+        self.core.forward(FRONT.export("x", x), FRONT.export("y", y), threads_for(x))
+        return y
+
+    def route(self, x: Any) -> tuple[Any, Any]:
+        ids, weights = new_choices(x, self.top_k)
+        outputs = FRONT.export("ids", ids), FRONT.export("weights", weights)
+        self.core.route(FRONT.export("x", x), *outputs, threads_for(x))
+        return ids, weights
+
+    def experts(self, x: Any, ids: Any, weights: Any) -> Any:
+        y = empty(x, x.shape)
+        choices = FRONT.export("ids", ids), FRONT.export("weights", weights)
+        self.core.experts(FRONT.export("x", x), *choices, FRONT.export("y", y), threads_for(x))
+        return y
+
+
+def new_choices(x: Any, top_k: int) -> tuple[Any, Any]:
+    shape = (*x.shape[:1], top_k)
+    return empty(x, shape, "int64"), empty(x, shape, "float32")

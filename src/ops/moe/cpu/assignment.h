@@ -1,0 +1,53 @@
+// The (token, expert) pairs sorted by expert, so that each expert's weights are read once.
+#pragma once
+
+#include <span>
+
+#include "ops/moe/cpu/call.h"
+
+namespace tilewright::moe {
+
+// Some consecutive pairs of one expert, in the order of their tokens.
+struct Piece {
+  int bank, expert;
+  int first, rows;
+};
+
+// The pairs of one bank. Only the hidden values are kept per pair, never a row of width D.
+struct Pairs {
+  int32_t* tokens;
+  float* factors;  // the routing weight, and once the hidden row is quantised, times its scale
+  matrix::PanelA hidden;
+};
+
+class Assignment {
+ public:
+  Assignment(Arena& arena, const Call& call);
+
+  // On one thread, between barriers.
+  void build();
+
+  // The shared expert's first, then by expert. A big expert has several.
+  std::span<const Piece> pieces() const { return {pieces_, static_cast<size_t>(count_)}; }
+  const Pairs& pairs(int bank) const { return pairs_[bank]; }
+
+  // With too few pieces for the threads, each is split into parts by hidden columns. Those parts
+  // meet in memory of the piece's own, and whoever finishes the last makes it an operand.
+  int parts() const { return parts_; }
+  matrix::BlockC meeting_place(int piece) const { return meeting_.at(piece * call_.plan.rows, 0); }
+  bool finishes_last(int piece) const;
+
+ private:
+  void add_pieces(int bank, int expert, int first, int rows);
+
+  const Call& call_;
+  std::array<Pairs, 2> pairs_;
+  int32_t* starts_;  // [E + 2]
+  Piece* pieces_;
+  int32_t* parts_done_;
+  matrix::BlockC meeting_;
+  int count_ = 0;
+  int parts_ = 1;
+};
+
+}  // namespace tilewright::moe

@@ -1,0 +1,69 @@
+// A layer with its weights packed: all that a call needs, and nothing of the caller's.
+#pragma once
+
+#include <array>
+
+#include "matrix/kernel.h"
+#include "ops/moe/cpu/stages.h"
+#include "ops/moe/problem.h"
+
+namespace tilewright::moe {
+
+// Gate and up are one matrix, in alternating runs of this many columns: a whole panel on every
+// level. So one stream of weights gives both halves of the same hidden values.
+inline constexpr int kRun = 64;
+
+// The scales of one projection, for all experts. Null for float weights.
+struct ScaleTable {
+  float* data = nullptr;
+  int64_t stride = 0;
+  bool per_column = false;
+
+  ColumnScales at(int expert, int col) const {
+    if (data == nullptr) return {};
+    return {data + expert * stride + (per_column ? col : 0), per_column};
+  }
+};
+
+// One matrix per expert, each in panels that follow each other in the order of use.
+struct PackedMatrices {
+  std::byte* data = nullptr;
+  int64_t panel_bytes = 0;
+  int64_t expert_bytes = 0;
+
+  matrix::PanelB of(int expert) const { return {data + expert * expert_bytes, panel_bytes}; }
+};
+
+// The routed experts or the shared one.
+struct Bank {
+  int count = 0;
+  int hidden = 0;
+  PackedMatrices gate_up, down;
+  ScaleTable gate_scales, up_scales, down_scales;
+
+  int runs() const { return ceil_div(hidden, kRun); }
+};
+
+struct Layer {
+  Layer(const Problem& problem, const Context& context);
+
+  const Bank& routed() const { return banks[0]; }
+  const Bank& shared() const { return banks[1]; }  // its count is 0 or 1
+
+  MoeOptions options;
+  int dim;
+  matrix::Kernel kernel;
+  matrix::Kernel router_kernel;
+  const RoutingStages& routing_stages;
+  const ExpertStages& expert_stages;
+  std::array<Bank, 2> banks;
+  matrix::PanelB router{};       // null without one
+  float* bias = nullptr;         // zeros without one
+  float* shared_gate = nullptr;  // null without one
+  Workspace memory;
+
+ private:
+  void lay_out(Arena& arena, const Problem& problem);
+};
+
+}  // namespace tilewright::moe

@@ -1,0 +1,72 @@
+// The entry points: validate a call's tensors, then run it.
+#include "tilewright/moe.h"
+
+#include "ops/moe/cpu/call.h"
+
+namespace tilewright {
+
+using moe::check;
+
+struct MoE::State : moe::Layer {
+  using Layer::Layer;
+
+  Array tokens(const ConstTensor& x) const {
+    return check.input("x", x, {DType::f32, DType::bf16, DType::f16}, {{"N"}, {"D", dim}});
+  }
+  MutableArray result(const Tensor& y, const Array& x) const {
+    return check.output_like("y", y, x);
+  }
+
+  void require_router() const {
+    check.that(router.data != nullptr,
+               "routing needs w_router, and this layer was made without one");
+  }
+
+  void run(const moe::Arguments& arguments, int64_t top_k, const Context& context) const {
+    const int64_t count = arguments.x.shape[0];
+    check.that(top_k < moe::kMaxPairs && count <= moe::kMaxPairs / (top_k + 1),
+               "x must have N (K + 1) of at most ", moe::kMaxPairs, ", got N = ", count,
+               " and K = ", top_k);
+    if (count > 0) moe::run(*this, arguments, static_cast<int>(top_k), context);
+  }
+};
+
+MoE::MoE(const MoeWeights& weights, const MoeOptions& options, const Context& context)
+    : state_(std::make_shared<const State>(moe::validate(weights, options), context)) {}
+
+void MoE::forward(const ConstTensor& x, const Tensor& y, const Context& context) const {
+  state_->require_router();
+  const Array tokens = state_->tokens(x);
+  state_->run({.x = tokens, .y = state_->result(y, tokens)}, state_->options.top_k, context);
+}
+
+void MoE::route(const ConstTensor& x, const Tensor& ids, const Tensor& weights,
+                const Context& context) const {
+  state_->require_router();
+  const Array tokens = state_->tokens(x);
+  const Checker::Shape shape = {{"N", tokens.shape[0]}, {"K", state_->options.top_k}};
+  const moe::Choices<MutableArray> chosen{check.output("ids", ids, {DType::i32, DType::i64}, shape),
+                                          check.output("weights", weights, {DType::f32}, shape)};
+  state_->run({.x = tokens, .chosen = chosen}, state_->options.top_k, context);
+}
+
+void MoE::experts(const ConstTensor& x, const ConstTensor& ids, const ConstTensor& weights,
+                  const Tensor& y, const Context& context) const {
+  const Array tokens = state_->tokens(x);
+  const Array experts = check.integers("ids", ids, {{"N", tokens.shape[0]}, {"K"}});
+  const Array factors =
+      check.input("weights", weights, {DType::f32, DType::bf16, DType::f16},
+                  {{"N", tokens.shape[0]}, {"K", experts.shape[1]}}, LastAxis::strided);
+  for (int64_t n = 0; n < experts.shape[0]; ++n) {
+    for (int64_t k = 0; k < experts.shape[1]; ++k) {
+      check.that(experts.integer(n, k) >= 0, "ids[", n, ", ", k,
+                 "] must not be negative (E or more skips an expert), got ", experts.integer(n, k));
+    }
+  }
+  state_->run({.x = tokens, .y = state_->result(y, tokens), .given = {{experts, factors}}},
+              experts.shape[1], context);
+}
+
+size_t MoE::packed_bytes() const { return state_->memory.capacity(); }
+
+}  // namespace tilewright
