@@ -45,6 +45,11 @@ class TaskQueue {
     for (int64_t task = take(); task < count_; task = take()) run(task);
   }
 
+  // The same worker gets the same tasks on every call, and so may find their data in its cache.
+  void deal(Team team, const auto& run) const {
+    for (int64_t task = team.worker; task < count_; task += team.size) run(task);
+  }
+
  private:
   int64_t take() { return next_.fetch_add(1, std::memory_order_relaxed); }
 

@@ -17,7 +17,6 @@ struct Sizes {
 };
 
 struct Plan {
-  int threads;
   // Routing: tokens per task. With too few tokens, the threads split the router's columns instead.
   int routing_tokens;
   bool splits_router;
@@ -30,6 +29,10 @@ struct Plan {
 
 // The call's time on one core, in the f32 flops that would take as long.
 double cost(const Sizes& s);
+
+// Whether each thread should run the whole layer on its own share of the tokens. All then read all
+// the weights, but none waits for another or reads what another wrote.
+bool works_apart(const Sizes& s, const Cpu& cpu, int threads);
 
 Plan plan(const Sizes& s, const Cpu& cpu, int threads);
 

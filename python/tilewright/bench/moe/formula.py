@@ -1,4 +1,4 @@
-"""The workloads' layer in NumPy, grouped by expert: the check, and the peer when torch is absent."""
+"""The layer in NumPy, grouped by expert: the check, and the peer when torch is absent."""
 
 from typing import Any
 

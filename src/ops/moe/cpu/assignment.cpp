@@ -45,7 +45,7 @@ void Assignment::add_pieces(int bank, int expert, int first, int rows) {
   }
 }
 
-void Assignment::build() {
+void Assignment::build(int workers) {
   const Sizes& sizes = call_.sizes;
   const Tokens& tokens = call_.tokens;
   if (sizes.shared_hidden > 0) {
@@ -70,7 +70,9 @@ void Assignment::build() {
   }
 
   if (count_ == 0 || count_ >= call_.plan.min_tasks) return;
-  parts_ = std::min(ceil_div(call_.plan.min_tasks, count_), call_.layer.routed().runs());
+  const int runs = call_.layer.routed().runs();
+  even_ = runs % workers == 0;
+  parts_ = even_ ? workers : std::min(ceil_div(call_.plan.min_tasks, count_), runs);
   std::fill_n(parts_done_, count_, 0);
 }
 

@@ -25,7 +25,7 @@ class Assignment {
   Assignment(Arena& arena, const Call& call);
 
   // On one thread, between barriers.
-  void build();
+  void build(int workers);
 
   // The shared expert's first, then by expert. A big expert has several.
   std::span<const Piece> pieces() const { return {pieces_, static_cast<size_t>(count_)}; }
@@ -34,6 +34,9 @@ class Assignment {
   // With too few pieces for the threads, each is split into parts by hidden columns. Those parts
   // meet in memory of the piece's own, and whoever finishes the last makes it an operand.
   int parts() const { return parts_; }
+  // Whether each worker has one equal part of every piece. It should then keep to it from call to
+  // call, so that its caches hold only its own share of the weights.
+  bool is_even() const { return even_; }
   matrix::BlockC meeting_place(int piece) const { return meeting_.at(piece * call_.plan.rows, 0); }
   bool finishes_last(int piece) const;
 
@@ -48,6 +51,7 @@ class Assignment {
   matrix::BlockC meeting_;
   int count_ = 0;
   int parts_ = 1;
+  bool even_ = false;
 };
 
 }  // namespace tilewright::moe

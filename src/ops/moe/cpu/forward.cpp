@@ -8,88 +8,122 @@
 namespace tilewright::moe {
 namespace {
 
-using matrix::Kernel;
+// What one team shares.
+class Pass {
+ public:
+  struct Worker {
+    Worker(Arena& arena, const Pass& pass)
+        : routing(arena, pass.call_), experts(arena, pass.call_, pass.assignment_) {}
 
-struct Shared {
-  Shared(Arena& arena, const Layer& layer, const Arguments& arguments, const Sizes& sizes,
-         const Plan& plan)
-      : call(arena, layer, arguments, sizes, plan), assignment(arena, call) {}
+    RoutingWorker routing;
+    ExpertWorker experts;
+  };
 
-  Call call;
-  Assignment assignment;
+  Pass(Arena& arena, const Layer& layer, const Arguments& arguments, const Sizes& sizes, const Plan& plan)
+      : call_(arena, layer, arguments, sizes, plan),
+        assignment_(arena, call_),
+        slab_columns_(ceil_div(sizes.dim, plan.slab_cols)),
+        blocks_(ceil_div(sizes.tokens, plan.routing_tokens)),
+        slabs_(int64_t{slab_columns_} * ceil_div(sizes.tokens, plan.slab_tokens)) {}
+
+  void run(Team team, Arena& own) {
+    [[maybe_unused]] const simd::FlushToZero flush;
+    Worker worker(own, *this);
+    worker.routing.run(team, blocks_);
+    if (!call_.sizes.runs_experts) return;
+    team.barrier();
+    if (team.worker == 0) {
+      assignment_.build(team.size);
+      parts_.resize(std::ssize(assignment_.pieces()) * assignment_.parts());
+    }
+    const matrix::Kernel::Engaged engaged(call_.layer.kernel);
+    team.barrier();
+    const auto run_all = [&](TaskQueue& queue, const auto& run_task) {
+      assignment_.is_even() ? queue.deal(team, run_task) : queue.drain(run_task);
+    };
+    run_all(parts_, [&, parts = assignment_.parts()](int64_t task) {
+      worker.experts.gate_and_up(static_cast<int>(task / parts), static_cast<int>(task % parts));
+    });
+    team.barrier();
+    run_all(slabs_, [&](int64_t task) {
+      worker.experts.down(static_cast<int>(task / slab_columns_) * call_.plan.slab_tokens,
+                          static_cast<int>(task % slab_columns_) * call_.plan.slab_cols);
+    });
+  }
+
+ private:
+  Call call_;
+  Assignment assignment_;
+  int slab_columns_;
+  TaskQueue blocks_, parts_{0}, slabs_;
 };
 
-struct Worker {
-  Worker(Arena& arena, const Shared& shared)
-      : routing(arena, shared.call), experts(arena, shared.call, shared.assignment) {}
+// The bytes that a team shares, and those of each worker.
+std::pair<size_t, size_t> scratch_bytes(const Layer& layer, const Arguments& arguments, const Sizes& sizes, const Plan& plan) {
+  Arena counter;
+  const Pass layout(counter, layer, arguments, sizes, plan);
+  return {counter.used(), bytes_for<Pass::Worker>(layout)};
+}
 
-  RoutingWorker routing;
-  ExpertWorker experts;
-};
+void run_together(const Layer& layer, const Arguments& arguments, const Sizes& sizes, int threads, const Context& context) {
+  const Plan plan = moe::plan(sizes, this_cpu(), threads);
+  const auto [shared_bytes, worker_bytes] = scratch_bytes(layer, arguments, sizes, plan);
+  const Scratch scratch(context, shared_bytes, worker_bytes, threads);
+  Arena shared = scratch.shared();
+  Pass pass(shared, layer, arguments, sizes, plan);
+  parallel(threads, [&](Team team) {
+    Arena own = scratch.of_worker(team.worker);
+    pass.run(team, own);
+  });
+}
+
+Arguments some_tokens(Arguments all, int64_t first, int64_t count) {
+  all.x = all.x.rows(first, count);
+  if (all.y) all.y = all.y->rows(first, count);
+  if (all.chosen) all.chosen = {all.chosen->ids.rows(first, count), all.chosen->weights.rows(first, count)};
+  if (all.given) all.given = {all.given->ids.rows(first, count), all.given->weights.rows(first, count)};
+  return all;
+}
+
+// Each thread is a team of one, with its own share of the tokens.
+void run_apart(const Layer& layer, const Arguments& arguments, const Sizes& sizes, int threads, const Context& context) {
+  Sizes share = sizes;
+  share.tokens = ceil_div(sizes.tokens, threads);
+  const Plan plan = moe::plan(share, this_cpu(), 1);
+  const auto [shared_bytes, worker_bytes] = scratch_bytes(layer, arguments, share, plan);
+  const Scratch scratch(context, 0, shared_bytes + worker_bytes, threads);
+  TaskQueue shares(ceil_div(sizes.tokens, share.tokens));
+  parallel(threads, [&](Team team) {
+    shares.drain([&](int64_t index) {
+      Sizes own_sizes = share;
+      own_sizes.tokens = lesser(share.tokens, sizes.tokens - static_cast<int>(index) * share.tokens);
+      const Arguments own_arguments = some_tokens(arguments, index * share.tokens, own_sizes.tokens);
+      Arena own = scratch.of_worker(team.worker);
+      Pass(own, layer, own_arguments, own_sizes, plan).run({0, 1}, own);
+    });
+  });
+}
 
 }  // namespace
 
-Call::Call(Arena& arena, const Layer& of_layer, const Arguments& given, const Sizes& of_sizes,
-           const Plan& by_plan)
+Call::Call(Arena& arena, const Layer& of_layer, const Arguments& given, const Sizes& of_sizes, const Plan& by_plan)
     : layer(of_layer),
       arguments(given),
       sizes(of_sizes),
       plan(by_plan),
-      tokens{arena.take<int32_t>(sizes.tokens * sizes.top_k),
-             arena.take<float>(sizes.tokens * sizes.top_k), arena.take<float>(sizes.tokens),
+      tokens{arena.take<int32_t>(sizes.tokens * sizes.top_k), arena.take<float>(sizes.tokens * sizes.top_k),
+             arena.take<float>(sizes.tokens),
              layer.kernel.take_a(arena, sizes.tokens, round_up(sizes.dim, layer.kernel.k_step())),
              arena.take<float>(sizes.tokens)} {
-  if (plan.splits_router) logits = Kernel::take_c(arena, sizes.tokens, sizes.experts);
+  if (plan.splits_router) logits = matrix::Kernel::take_c(arena, sizes.tokens, sizes.experts);
 }
 
 void run(const Layer& layer, const Arguments& arguments, int top_k, const Context& context) {
-  const Sizes sizes{static_cast<int>(arguments.x.shape[0]),
-                    top_k,
-                    layer.dim,
-                    layer.routed().count,
-                    layer.routed().hidden,
-                    layer.shared().hidden,
-                    size_of(layer.kernel.operand()),
-                    size_of(layer.kernel.b_type()),
-                    !arguments.given,
-                    arguments.y.has_value()};
+  const Sizes sizes{static_cast<int>(arguments.x.shape[0]), top_k, layer.dim, layer.routed().count,
+                    layer.routed().hidden, layer.shared().hidden, size_of(layer.kernel.operand()),
+                    size_of(layer.kernel.b_type()), !arguments.given, arguments.y.has_value()};
   const int threads = threads_for(context, cost(sizes));
-  const Plan plan = moe::plan(sizes, this_cpu(), threads);
-
-  Arena arena;
-  const Shared layout(arena, layer, arguments, sizes, plan);
-  const Scratch scratch(context, arena.used(), bytes_for<Worker>(layout), threads);
-  arena = scratch.shared();
-  Shared shared(arena, layer, arguments, sizes, plan);
-
-  const int slab_columns = ceil_div(sizes.dim, plan.slab_cols);
-  TaskQueue blocks(ceil_div(sizes.tokens, plan.routing_tokens));
-  TaskQueue parts(0);
-  TaskQueue slabs(int64_t{slab_columns} * ceil_div(sizes.tokens, plan.slab_tokens));
-  parallel(threads, [&](Team team) {
-    [[maybe_unused]] const simd::FlushToZero flush;
-    Arena own = scratch.of_worker(team.worker);
-    Worker worker(own, shared);
-    worker.routing.run(team, blocks);
-    if (!sizes.runs_experts) return;
-    team.barrier();
-    if (team.worker == 0) {
-      shared.assignment.build();
-      parts.resize(std::ssize(shared.assignment.pieces()) * shared.assignment.parts());
-    }
-    const Kernel::Engaged engaged(layer.kernel);
-    team.barrier();
-    const int per_piece = shared.assignment.parts();
-    parts.drain([&](int64_t task) {
-      worker.experts.gate_and_up(static_cast<int>(task / per_piece),
-                                 static_cast<int>(task % per_piece));
-    });
-    team.barrier();
-    slabs.drain([&](int64_t task) {
-      worker.experts.down(static_cast<int>(task / slab_columns) * plan.slab_tokens,
-                          static_cast<int>(task % slab_columns) * plan.slab_cols);
-    });
-  });
+  (works_apart(sizes, this_cpu(), threads) ? run_apart : run_together)(layer, arguments, sizes, threads, context);
 }
 
 }  // namespace tilewright::moe
