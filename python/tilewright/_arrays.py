@@ -39,7 +39,7 @@ def _torch_types() -> frozenset[Any]:
 
 
 def is_traced(value: Any) -> bool:
-    """Whether torch must see a call on `value`. If not, skipping its dispatcher saves 10 us."""
+    """Whether torch must see a call on `value`. If not, skipping its dispatcher saves 10 to 40 us."""
     if not is_torch(value):
         return False
     torch = sys.modules["torch"]
@@ -50,6 +50,8 @@ def is_traced(value: Any) -> bool:
         or not value.is_cpu
         or torch.jit.is_tracing()
         or torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+        or torch.autograd.forward_ad._current_level >= 0
     )
 
 

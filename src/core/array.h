@@ -24,7 +24,9 @@ struct BasicArray {
   }
   Byte* at(auto... index) const { return data + offset(index...) * size_of(dtype); }
   // Of a matrix.
-  BasicArray rows(int64_t first, int64_t count) const { return {at(first), dtype, {count, shape[1]}, strides}; }
+  BasicArray rows(int64_t first, int64_t count) const {
+    return {at(first), dtype, {count, shape[1]}, strides};
+  }
   int64_t byte_stride(int axis) const { return strides[axis] * size_of(dtype); }
   int64_t integer(auto... index) const { return read_integer(data, dtype, offset(index...)); }
   double real(auto... index) const { return read_real(data, dtype, offset(index...)); }

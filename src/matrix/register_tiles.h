@@ -181,7 +181,8 @@ class RegisterTiles {
   }
 
   static void multiply_weights(Shape shape, PanelA a, PanelB b, BlockC c, const std::byte* then) {
-    run(shape, a, b, c, false, true, then);
+    // One row leaves no arithmetic to hide the fetching behind, and it then costs a tenth.
+    run(shape, a, b, c, false, shape.m > 1, then);
   }
 
   static void encode_b([[maybe_unused]] std::byte* panel, [[maybe_unused]] int64_t words) {

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from tilewright._arrays import is_traced
 from tilewright._torch import register
 from tilewright.hstu import kernels
 from tilewright.hstu.kernels import ARRAYS, GRADIENTS, OPTIONS, REQUIRED
@@ -56,4 +57,6 @@ _backward_op = register(
 def attention(arrays: dict[str, Any], options: dict[str, Any]) -> Any:
     if arrays["dropout_seed"] is None and options["dropout_p"] > 0:
         arrays["dropout_seed"] = torch.randint(2**62, (), device=arrays["q"].device)
+    if not any(is_traced(arrays[name]) for name in (*GRADIENTS, "attn_scale")):
+        return kernels.forward(arrays, options)
     return _forward_op(*arrays.values(), *options.values())

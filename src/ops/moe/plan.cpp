@@ -41,7 +41,8 @@ double cost(const Sizes& s) {
 
 bool works_apart(const Sizes& s, const Cpu& cpu, int threads) {
   // Weights of a few times L2 come from L3, fast enough to hide behind two tiles of rows.
-  const double bytes = 3.0 * s.dim * (1.0 * s.hidden * s.experts + s.shared_hidden) * s.weight_bytes;
+  const double bytes =
+      3.0 * s.dim * (1.0 * s.hidden * s.experts + s.shared_hidden) * s.weight_bytes;
   return threads > 1 && bytes <= 4.0 * static_cast<double>(cpu.l2_bytes) &&
          int64_t{s.tokens} * s.top_k >= int64_t{12} * s.experts * threads;
 }

@@ -62,9 +62,21 @@ TEST_P(Moe, LargeLayersSplitRoutersColumnsAndSlabs) {
 }
 
 TEST_P(Moe, LargeBatchesSplitASkewedExpert) {
-  check({70, 20, 6, 2, 12}, {450}, [](MoeCase& setup) {
-    setup.tensors["bias"] = Buffer::of(DType::f32, {6}, std::array{0.0, 0.0, 5.0, 0.0, 0.0, -5.0});
+  check({70, 20, 30, 2, 12}, {300}, [](MoeCase& setup) {
+    setup.tensors["bias"] = Buffer::of(DType::f32, {30}, std::vector(30, 0.0));
+    setup.tensors["bias"].set(2, 5);
   });
+}
+
+TEST_P(Moe, LargeBatchesOfASmallLayerAreSharedOutByToken) {
+  check({40, 30, 4, 2}, {301});
+  MoeCase setup({40, 30, 4, 2}, DType::f32);
+  const MoE layer = setup.layer(context());
+  const Buffer x = setup.tokens(2001);
+  const auto [ids, weights] = route(layer, x, 2, context());
+  Buffer y(DType::f32, x.shape(), 1);
+  layer.experts(x, ids, weights, y.tensor(), context(3));
+  EXPECT_TRUE(y == forward(layer, x, context(1)));
 }
 
 TEST_P(Moe, TokensKeepTheirType) {

@@ -19,7 +19,8 @@ class Pass {
     ExpertWorker experts;
   };
 
-  Pass(Arena& arena, const Layer& layer, const Arguments& arguments, const Sizes& sizes, const Plan& plan)
+  Pass(Arena& arena, const Layer& layer, const Arguments& arguments, const Sizes& sizes,
+       const Plan& plan)
       : call_(arena, layer, arguments, sizes, plan),
         assignment_(arena, call_),
         slab_columns_(ceil_div(sizes.dim, plan.slab_cols)),
@@ -59,13 +60,15 @@ class Pass {
 };
 
 // The bytes that a team shares, and those of each worker.
-std::pair<size_t, size_t> scratch_bytes(const Layer& layer, const Arguments& arguments, const Sizes& sizes, const Plan& plan) {
+std::pair<size_t, size_t> scratch_bytes(const Layer& layer, const Arguments& arguments,
+                                        const Sizes& sizes, const Plan& plan) {
   Arena counter;
   const Pass layout(counter, layer, arguments, sizes, plan);
   return {counter.used(), bytes_for<Pass::Worker>(layout)};
 }
 
-void run_together(const Layer& layer, const Arguments& arguments, const Sizes& sizes, int threads, const Context& context) {
+void run_together(const Layer& layer, const Arguments& arguments, const Sizes& sizes, int threads,
+                  const Context& context) {
   const Plan plan = moe::plan(sizes, this_cpu(), threads);
   const auto [shared_bytes, worker_bytes] = scratch_bytes(layer, arguments, sizes, plan);
   const Scratch scratch(context, shared_bytes, worker_bytes, threads);
@@ -80,13 +83,16 @@ void run_together(const Layer& layer, const Arguments& arguments, const Sizes& s
 Arguments some_tokens(Arguments all, int64_t first, int64_t count) {
   all.x = all.x.rows(first, count);
   if (all.y) all.y = all.y->rows(first, count);
-  if (all.chosen) all.chosen = {all.chosen->ids.rows(first, count), all.chosen->weights.rows(first, count)};
-  if (all.given) all.given = {all.given->ids.rows(first, count), all.given->weights.rows(first, count)};
+  if (all.chosen)
+    all.chosen = {all.chosen->ids.rows(first, count), all.chosen->weights.rows(first, count)};
+  if (all.given)
+    all.given = {all.given->ids.rows(first, count), all.given->weights.rows(first, count)};
   return all;
 }
 
 // Each thread is a team of one, with its own share of the tokens.
-void run_apart(const Layer& layer, const Arguments& arguments, const Sizes& sizes, int threads, const Context& context) {
+void run_apart(const Layer& layer, const Arguments& arguments, const Sizes& sizes, int threads,
+               const Context& context) {
   Sizes share = sizes;
   share.tokens = ceil_div(sizes.tokens, threads);
   const Plan plan = moe::plan(share, this_cpu(), 1);
@@ -96,8 +102,10 @@ void run_apart(const Layer& layer, const Arguments& arguments, const Sizes& size
   parallel(threads, [&](Team team) {
     shares.drain([&](int64_t index) {
       Sizes own_sizes = share;
-      own_sizes.tokens = lesser(share.tokens, sizes.tokens - static_cast<int>(index) * share.tokens);
-      const Arguments own_arguments = some_tokens(arguments, index * share.tokens, own_sizes.tokens);
+      own_sizes.tokens =
+          lesser(share.tokens, sizes.tokens - static_cast<int>(index) * share.tokens);
+      const Arguments own_arguments =
+          some_tokens(arguments, index * share.tokens, own_sizes.tokens);
       Arena own = scratch.of_worker(team.worker);
       Pass(own, layer, own_arguments, own_sizes, plan).run({0, 1}, own);
     });
@@ -106,24 +114,33 @@ void run_apart(const Layer& layer, const Arguments& arguments, const Sizes& size
 
 }  // namespace
 
-Call::Call(Arena& arena, const Layer& of_layer, const Arguments& given, const Sizes& of_sizes, const Plan& by_plan)
+Call::Call(Arena& arena, const Layer& of_layer, const Arguments& given, const Sizes& of_sizes,
+           const Plan& by_plan)
     : layer(of_layer),
       arguments(given),
       sizes(of_sizes),
       plan(by_plan),
-      tokens{arena.take<int32_t>(sizes.tokens * sizes.top_k), arena.take<float>(sizes.tokens * sizes.top_k),
-             arena.take<float>(sizes.tokens),
+      tokens{arena.take<int32_t>(sizes.tokens * sizes.top_k),
+             arena.take<float>(sizes.tokens * sizes.top_k), arena.take<float>(sizes.tokens),
              layer.kernel.take_a(arena, sizes.tokens, round_up(sizes.dim, layer.kernel.k_step())),
              arena.take<float>(sizes.tokens)} {
   if (plan.splits_router) logits = matrix::Kernel::take_c(arena, sizes.tokens, sizes.experts);
 }
 
 void run(const Layer& layer, const Arguments& arguments, int top_k, const Context& context) {
-  const Sizes sizes{static_cast<int>(arguments.x.shape[0]), top_k, layer.dim, layer.routed().count,
-                    layer.routed().hidden, layer.shared().hidden, size_of(layer.kernel.operand()),
-                    size_of(layer.kernel.b_type()), !arguments.given, arguments.y.has_value()};
+  const Sizes sizes{static_cast<int>(arguments.x.shape[0]),
+                    top_k,
+                    layer.dim,
+                    layer.routed().count,
+                    layer.routed().hidden,
+                    layer.shared().hidden,
+                    size_of(layer.kernel.operand()),
+                    size_of(layer.kernel.b_type()),
+                    !arguments.given,
+                    arguments.y.has_value()};
   const int threads = threads_for(context, cost(sizes));
-  (works_apart(sizes, this_cpu(), threads) ? run_apart : run_together)(layer, arguments, sizes, threads, context);
+  (works_apart(sizes, this_cpu(), threads) ? run_apart : run_together)(layer, arguments, sizes,
+                                                                       threads, context);
 }
 
 }  // namespace tilewright::moe
