@@ -26,7 +26,8 @@ _NUMPY_TYPES = frozenset(np.dtype(name) for name in _TYPE_NAMES)
 
 
 def is_torch(value: object) -> bool:
-    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
 
 
 def _torch_type(name: str | None) -> Any:
