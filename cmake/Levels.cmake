@@ -42,8 +42,10 @@ function(tilewright_level_objects target level)
   tilewright_configure(${target})
   target_compile_definitions(${target} PRIVATE TILEWRIGHT_LEVEL=${level}
     TILEWRIGHT_VECTOR_BYTES=${level_${level}_bytes} ${level_${level}_defines})
-  # The kernels are written as a * b + c, and count on it becoming one instruction.
-  target_compile_options(${target} PRIVATE -ffp-contract=fast)
+  # The kernels are written as a * b + c, and count on it becoming one instruction. That must
+  # hold in every loop, or a row's bits would depend on the height of its register tile.
+  target_compile_options(${target} PRIVATE -ffp-contract=fast
+    $<$<CXX_COMPILER_ID:GNU>:--param=avoid-fma-max-bits=0>)
   if(arg_MODELS)
     target_include_directories(${target} BEFORE PRIVATE ${arg_MODELS})
     target_compile_options(${target} PRIVATE -Wno-psabi)  # vectors wider than the registers

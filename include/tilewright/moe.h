@@ -88,6 +88,7 @@ struct QuantizeOutputs {
 };
 
 // Symmetric int8 per row: scale = max|w| / 127, or 1 for zeros, and q = w / scale, half to even.
+// A value that is not finite is found on the way, so the outputs are spoilt when that Error comes.
 void quantize_int8(const QuantizeInputs& inputs, const QuantizeOutputs& outputs,
                    const Context& context = {});
 

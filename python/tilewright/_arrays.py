@@ -39,21 +39,26 @@ def _torch_types() -> frozenset[Any]:
     return frozenset(map(_torch_type, _TYPE_NAMES))
 
 
-def is_traced(value: Any) -> bool:
-    """Whether torch must see a call on `value`. If not, skipping its dispatcher saves 10 to 40 us."""
-    if not is_torch(value):
-        return False
+def is_intercepted(tensor: Any) -> bool:
+    """Whether a compiler, tracer or transform must see calls on `tensor` as operators."""
     torch = sys.modules["torch"]
     return bool(
         torch.compiler.is_compiling()
-        or (value.requires_grad and torch.is_grad_enabled())
-        or type(value) is not torch.Tensor
-        or not value.is_cpu
+        or type(tensor) not in (torch.Tensor, torch.nn.Parameter)
+        or not tensor.is_cpu
+        or tensor.is_neg()
         or torch.jit.is_tracing()
         or torch._C._len_torch_dispatch_stack()
         or torch._C._are_functorch_transforms_active()
         or torch.autograd.forward_ad._current_level >= 0
     )
+
+
+def is_traced(value: Any) -> bool:
+    """Whether that or autograd holds. If not, skipping torch's dispatcher saves 10 us."""
+    if not is_torch(value):
+        return False
+    return is_intercepted(value) or (value.requires_grad and sys.modules["torch"].is_grad_enabled())
 
 
 def threads_for(like: Any) -> int:
@@ -109,8 +114,13 @@ class Front:
         if is_torch(value) or isinstance(value, np.ndarray):
             return self._convert(name, value, like)
         if isinstance(value, list | tuple):
-            return self._convert(name, [self.real(name, x) for x in value], like, "float32")
+            return self._convert(name, self._reals(name, value), like, "float32")
         return self._convert(name, self.real(name, value), like, "float32")
+
+    def _reals(self, name: str, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [self._reals(name, x) for x in value]
+        return self.real(name, value)
 
     def _convert(self, name: str, value: Any, like: Any, dtype: str | None = None) -> Any:
         if is_torch(value) and is_torch(like):
@@ -124,7 +134,8 @@ class Front:
                 value, dtype=_torch_type(dtype), device=like.device
             )
         except (TypeError, ValueError, RuntimeError) as error:
-            raise self._refuse(name, "an array of numbers", type(value).__name__) from error
+            expected = "a NumPy array, like the first" if is_torch(value) else "an array of numbers"
+            raise self._refuse(name, expected, type(value).__name__) from error
 
     def integer(self, name: str, value: Any) -> int:
         try:
@@ -179,9 +190,16 @@ class Front:
                 raise self._refuse(name, _ANY_TYPE, array.dtype)
             if array.ndim > 1 and array.strides[-1] != array.itemsize:
                 array = np.ascontiguousarray(array)
+            if not array.flags.aligned:
+                raise ValueError(
+                    f"{self.op}: {name} must be aligned, with strides of whole elements, "
+                    f"got strides of {array.strides} bytes"
+                )
             return array.view(np.uint16) if array.dtype == _BFLOAT16 else array
         if array.dtype not in _torch_types():
             raise self._refuse(name, _ANY_TYPE, array.dtype)
+        if not array.is_cpu:
+            raise ValueError(f"{self.op}: {name} must be on the CPU, got {array.device}")
         if array.ndim > 1 and array.stride(-1) != 1:
             array = array.contiguous()
         return sys.modules["torch"].to_dlpack(array)

@@ -53,42 +53,52 @@ struct Experts {
   Bytes hq = {};
 };
 
-// Sigmoid scores with a bias, normalised; a shared expert; a residual.
+void softmax(std::vector<float>& z) {
+  const float top = std::ranges::max(z);
+  float total = 0;
+  for (float& value : z) total += value = std::exp(value - top);
+  for (float& value : z) value /= total;
+}
+
+// With a bias: sigmoid scores, a shared expert and a residual. Without: softmax, and neither.
 void plain_loop(const nb::dict& given, const nb::dict& options) {
   Arrays arrays(given);
   const Tensor x = arrays["x"];
   const int64_t dim = x.shape[1], hidden = arrays["w_gate"].shape[1];
   const auto top_k = nb::cast<int>(options["top_k"]);
   const auto* router = static_cast<const float*>(arrays["w_router"].data);
-  const auto* bias = static_cast<const float*>(arrays["bias"].data);
+  const auto* bias = static_cast<const float*>(arrays.optional("bias").value_or(Tensor{}).data);
   auto* out = static_cast<float*>(arrays["y"].data);
   Experts routed{{arrays, "w_gate", "s_gate"},
                  {arrays, "w_up", "s_up"},
                  {arrays, "w_down", "s_down"},
                  std::vector<float>(hidden)};
-  Experts shared{{arrays, "sh_gate", "sh_s_gate"},
-                 {arrays, "sh_up", "sh_s_up"},
-                 {arrays, "sh_down", "sh_s_down"},
-                 std::vector<float>(hidden)};
-  std::vector<float> scores(arrays["bias"].shape[0]);
+  std::optional<Experts> shared;
+  if (bias != nullptr) {
+    shared = {{arrays, "sh_gate", "sh_s_gate"},
+              {arrays, "sh_up", "sh_s_up"},
+              {arrays, "sh_down", "sh_s_down"},
+              routed.h};
+  }
+  std::vector<float> scores(arrays["w_router"].shape[0]);
   std::vector<int> order(scores.size());
   Bytes xq;
   for (int64_t n = 0; n < x.shape[0]; ++n) {
     const std::span token(static_cast<const float*>(x.data) + n * dim, dim);
     const std::span y(out + n * dim, dim);
     for (size_t e = 0; e < scores.size(); ++e) {
-      scores[e] =
-          1 /
-          (1 + std::exp(-std::inner_product(token.begin(), token.end(), router + e * dim, 0.0F)));
+      const float z = std::inner_product(token.begin(), token.end(), router + e * dim, 0.0F);
+      scores[e] = shared ? 1 / (1 + std::exp(-z)) : z;
     }
+    if (!shared) softmax(scores);
     std::iota(order.begin(), order.end(), 0);
     std::ranges::partial_sort(order, order.begin() + top_k, std::greater(),
-                              [&](int e) { return scores[e] + bias[e]; });
+                              [&](int e) { return scores[e] + (shared ? bias[e] : 0); });
     float total = 0;
     for (int k = 0; k < top_k; ++k) total += scores[order[k]];
     const float x_scale = quantize(token, xq);
-    std::ranges::copy(token, y.begin());
-    shared.add(0, 1, xq, x_scale, y);
+    for (int64_t d = 0; d < dim; ++d) y[d] = shared ? token[d] : 0;
+    if (shared) shared->add(0, 1, xq, x_scale, y);
     for (int k = 0; k < top_k; ++k) routed.add(order[k], scores[order[k]] / total, xq, x_scale, y);
   }
 }

@@ -1,11 +1,13 @@
-"""tilewright::moe, moe_route and moe_experts. Each takes the handle of a packed layer."""
+"""tilewright::moe, moe_route and moe_experts, which take a layer's handle, and quantize_int8."""
 
 from typing import Any, NoReturn
 
+import torch
 from torch import Tensor
 
 from tilewright._arrays import empty
 from tilewright._torch import register
+from tilewright.moe import kernels
 from tilewright.moe.kernels import Packed, new_choices
 
 
@@ -32,24 +34,45 @@ def _backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
     )
 
 
-forward = register(
-    "moe(SymInt layer, Tensor x) -> Tensor",
-    run=lambda layer, x: Packed.by_handle[layer].forward(x),
+_forward = register(
+    "moe(Tensor layer, Tensor x) -> Tensor",
+    run=lambda layer, x: Packed.by_handle[int(layer)].forward(x),
     allocate=lambda layer, x: empty(x, x.shape),
     backward=_backward,
     save=_save,
 )
-route = register(
-    "moe_route(SymInt layer, Tensor x, SymInt top_k) -> (Tensor, Tensor)",
-    run=lambda layer, x, top_k: Packed.by_handle[layer].route(x),
+_route = register(
+    "moe_route(Tensor layer, Tensor x, SymInt top_k) -> (Tensor, Tensor)",
+    run=lambda layer, x, top_k: Packed.by_handle[int(layer)].route(x),
     allocate=lambda layer, x, top_k: new_choices(x, top_k),
     backward=_backward,
     save=_save,
 )
-experts = register(
-    "moe_experts(SymInt layer, Tensor x, Tensor ids, Tensor weights) -> Tensor",
-    run=lambda layer, *arrays: Packed.by_handle[layer].experts(*arrays),
+_experts = register(
+    "moe_experts(Tensor layer, Tensor x, Tensor ids, Tensor weights) -> Tensor",
+    run=lambda layer, *arrays: Packed.by_handle[int(layer)].experts(*arrays),
     allocate=lambda layer, x, *choices: empty(x, x.shape),
     backward=_backward,
     save=_save,
 )
+_quantize = register(
+    "quantize_int8(Tensor w) -> (Tensor, Tensor)",
+    run=kernels.quantize,
+    allocate=kernels.new_quantized,
+)
+
+
+def forward(layer: Packed, x: Any) -> Any:
+    return _forward(torch.from_numpy(layer.handle), x)
+
+
+def route(layer: Packed, x: Any) -> Any:
+    return _route(torch.from_numpy(layer.handle), x, layer.top_k)
+
+
+def experts(layer: Packed, x: Tensor, ids: Tensor, weights: Tensor) -> Any:
+    return _experts(torch.from_numpy(layer.handle), x, ids, weights)
+
+
+def quantize(w: Any) -> Any:
+    return _quantize(w.detach())

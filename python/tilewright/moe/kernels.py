@@ -4,10 +4,13 @@ import itertools
 from typing import Any, ClassVar
 from weakref import WeakValueDictionary
 
+import numpy as np
+
 from tilewright import _core
 from tilewright._arrays import Front, empty, threads_for
 
 FRONT = Front("MoE")
+QUANTIZE = Front("quantize_int8")
 
 _handles = itertools.count()
 
@@ -20,8 +23,9 @@ class Packed:
     def __init__(self, core: _core.PackedMoE, top_k: int) -> None:
         self.core = core
         self.top_k = top_k
-        self.handle = next(_handles)
-        Packed.by_handle[self.handle] = self
+        # An array, because torch.compile would compile anew for each layer's int.
+        self.handle = np.array(next(_handles))
+        Packed.by_handle[int(self.handle)] = self
 
     def __deepcopy__(self, memo: object) -> "Packed":
         return self  # it never changes
@@ -45,6 +49,16 @@ class Packed:
         choices = FRONT.export("ids", ids), FRONT.export("weights", weights)
         self.core.experts(FRONT.export("x", x), *choices, FRONT.export("y", y), threads_for(x))
         return y
+
+
+def new_quantized(w: Any) -> tuple[Any, Any]:
+    return empty(w, w.shape, "int8"), empty(w, w.shape[:-1], "float32")
+
+
+def quantize(w: Any) -> tuple[Any, Any]:
+    q, scales = new_quantized(w)
+    QUANTIZE.call(_core.quantize_int8, {"w": w, "q": q, "scales": scales}, {})
+    return q, scales
 
 
 def new_choices(x: Any, top_k: int) -> tuple[Any, Any]:

@@ -105,7 +105,7 @@ class MoE:
         if is_traced(FRONT.operand("x", x, x)):
             from tilewright._torch.moe import forward
 
-            return cast(ArrayT, forward(self._packed.handle, x))
+            return cast(ArrayT, forward(self._packed, x))
         y: ArrayT = self._packed.forward(x)
         return y
 
@@ -114,7 +114,7 @@ class MoE:
         if is_traced(FRONT.operand("x", x, x)):
             from tilewright._torch.moe import route
 
-            return cast(tuple[ArrayT, ArrayT], route(self._packed.handle, x, self._packed.top_k))
+            return cast(tuple[ArrayT, ArrayT], route(self._packed, x))
         return self._packed.route(x)
 
     def experts(self, x: ArrayT, ids: Indices, weights: Array) -> ArrayT:
@@ -127,5 +127,5 @@ class MoE:
         if is_traced(x) or is_traced(choices[1]):
             from tilewright._torch.moe import experts
 
-            return cast(ArrayT, experts(self._packed.handle, x, *choices))
+            return cast(ArrayT, experts(self._packed, x, *choices))
         return cast(ArrayT, self._packed.experts(x, *choices))

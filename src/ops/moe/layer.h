@@ -42,6 +42,8 @@ struct Bank {
   ScaleTable gate_scales, up_scales, down_scales;
 
   int runs() const { return ceil_div(hidden, kRun); }
+  // The last run may be half as wide, so that its gate and up share one panel.
+  int width(int run) const { return lesser(round_up(hidden - run * kRun, kRun / 2), kRun); }
 };
 
 struct Layer {

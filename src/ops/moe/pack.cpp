@@ -27,7 +27,7 @@ ScaleTable take_scales(Arena& arena, const Projection& projection) {
 Bank take_bank(Arena& arena, const Kernel& kernel, const ExpertSet& set, int dim) {
   return {set.count(),
           set.hidden(),
-          take_matrices(arena, kernel, set.count(), 2 * round_up(set.hidden(), kRun), dim),
+          take_matrices(arena, kernel, set.count(), 2 * round_up(set.hidden(), kRun / 2), dim),
           take_matrices(arena, kernel, set.count(), dim, set.hidden()),
           take_scales(arena, set.gate),
           take_scales(arena, set.up),
@@ -47,15 +47,16 @@ matrix::Source rows_from(const Array& weights, int expert, int row) {
 
 void pack_expert(const Kernel& kernel, const ExpertSet& set, const Bank& bank, int expert,
                  int dim) {
-  for (int row = 0; row < bank.hidden; row += kRun) {
-    const int rows = std::min(kRun, bank.hidden - row);
-    for (const int half : {0, 1}) {
-      const matrix::PanelB to = kernel.part(bank.gate_up.of(expert), 0, 2 * row + half * kRun);
-      // A short run's product is still a whole one, and stray subnormals would slow it.
-      if (rows < kRun) std::fill_n(to.data, kRun / kernel.panel_cols() * to.stride, std::byte{0});
-      kernel.pack_b(rows_from((half == 0 ? set.gate : set.up).weights, expert, row),
-                    Form::transposed, rows, dim, to);
+  for (int run = 0; run < bank.runs(); ++run) {
+    const int width = bank.width(run);
+    std::array<const std::byte*, size_t{2} * kRun> rows{};
+    for (int i = 0; i < width; ++i) {
+      const int row = std::min(run * kRun + i, bank.hidden - 1);  // padding repeats the last one
+      rows[i] = set.gate.weights.at(expert, row);
+      rows[width + i] = set.up.weights.at(expert, row);
     }
+    kernel.pack_b({nullptr, kernel.b_type(), 0, rows.data()}, Form::transposed, 2 * width, dim,
+                  kernel.part(bank.gate_up.of(expert), 0, 2 * kRun * run));
   }
   for (int row = 0; row < dim; row += kRun) {
     kernel.pack_b(rows_from(set.down.weights, expert, row), Form::transposed,

@@ -43,7 +43,7 @@ TEST(MoeResources, LargeCallsAllocateNothingInSteadyState) {
 
 TEST(MoeResources, LargeLayersPackIntoLittleMoreThanTheirWeights) {
   for (const DType dtype : {DType::i8, DType::bf16}) {
-    const MoeCase setup({256, 128, 16, 4, 128}, dtype);
+    const MoeCase setup({256, dtype == DType::i8 ? 128 : 96, 16, 4, 128}, dtype);
     int64_t originals = 0;
     for (const auto& [name, tensor] : setup.tensors)
       originals += tensor.size() * size_of(tensor.array().dtype);

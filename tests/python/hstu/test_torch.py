@@ -1,5 +1,6 @@
 """The operator inside torch: autograd, the checks on custom operators, and compilation."""
 
+import numpy as np
 import pytest
 import torch
 import torch._inductor.config
@@ -124,3 +125,12 @@ def test_inductor():
     with torch._inductor.config.patch({"cpp.vec_isa_ok": False}):
         got = run_torch(call, compiled(tw.hstu_attention, backend="inductor"))
     assert_same_bits(got, run_torch(call))
+
+
+def test_a_numpy_scalar_is_a_number_under_torch_compile():
+    alpha, q = 1 / np.sqrt(8), torch.randn(9, 1, 8)
+
+    def attend(q):
+        return tw.hstu_attention(q, q, q, [0, 9], max_seq_len=9, alpha=alpha)
+
+    assert torch.equal(torch.compile(attend, fullgraph=True, backend="aot_eager")(q), attend(q))

@@ -135,6 +135,28 @@ def test_only_the_backward_raises(compiled):
             y.sum().backward()
 
 
+def test_many_blocks_share_one_compiled_graph():
+    class Block(torch.nn.Module):
+        def __init__(self, factor):
+            super().__init__()
+            self.moe = make(routed_scaling_factor=factor)
+
+        def forward(self, x):
+            return x + self.moe(x)
+
+    x = torch.from_numpy(SMALL.batch(0))
+    for block in map(Block, range(12)):  # more than torch allows recompilations
+        assert torch.equal(torch.compile(block, fullgraph=True, backend="aot_eager")(x), block(x))
+    quantize = torch.compile(tw.quantize_int8, fullgraph=True, backend="aot_eager")
+    assert all(map(torch.equal, quantize(x), tw.quantize_int8(x)))
+
+
+def test_choices_may_be_lists():
+    layer, x = make(), SMALL.batch(0)
+    ids, weights = layer.route(x)
+    np.testing.assert_array_equal(layer.experts(x, ids.tolist(), weights.tolist()), layer(x))
+
+
 @pytest.mark.parametrize("kind", [np.asarray, as_torch])
 @pytest.mark.parametrize("shape", [(5, 33), (3, 70, 17), (0, 4)])
 def test_quantize_int8(shape, kind):
@@ -170,6 +192,7 @@ def test_bad_calls():
         (lambda: layer(x[0]), ValueError, "x must have shape"),
         (lambda: layer(x[:, :5]), ValueError, "D = 70"),
         (lambda: layer(x.astype(np.float64)), TypeError, "x must be float32"),
+        (lambda: layer(np.zeros(2, [("x", "f4", 70), ("b", "u1")])["x"]), ValueError, "aligned"),
         (lambda: layer(x.tolist()), TypeError, "x must be a NumPy array"),
         (lambda: layer.experts(x, ids - 9, weights), ValueError, "must not be negative"),
         (lambda: layer.experts(x, ids, weights[:, :1]), ValueError, "weights must have shape"),
@@ -178,14 +201,16 @@ def test_bad_calls():
             call()
 
 
-def test_the_benchmarks_peers_compute_the_same_layer():
-    weights, x = SMALL.weights(), SMALL.batch(0)
-    assert formula.error(SMALL, weights, x, suite.plain_loop(SMALL, weights, x)) < 2e-3
+@pytest.mark.parametrize("lab", [True, False])
+def test_the_benchmarks_peers_compute_the_same_layer(lab):
+    workload = replace(SMALL, lab=lab)
+    weights, x = workload.weights(), workload.batch(0)
+    assert formula.error(workload, weights, x, suite.plain_loop(workload, weights, x)) < 2e-3
     # The float forms skip the quantisation of activations, which is worth a few per cent.
     for forms, limit in ((peers.INTEGER_FORMS, 2e-3), (peers.FLOAT_FORMS, 5e-2)):
         for form in forms.values():
-            y = peers.grouped(SMALL, weights, form)(torch.from_numpy(x))
-            assert formula.error(SMALL, weights, x, y.numpy()) < limit
+            y = peers.grouped(workload, weights, form)(torch.from_numpy(x))
+            assert formula.error(workload, weights, x, y.numpy()) < limit
 
 
 def test_the_skewed_workload_gives_one_expert_half_the_tokens():

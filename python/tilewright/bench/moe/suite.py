@@ -52,7 +52,7 @@ def _race(name: str, workload: Workload, read_rate: Callable[[int], Load]) -> Ra
     fresh = workload.batch(BATCHES)
 
     peers = {}
-    if workload.lab:
+    if workload.dtype == "int8":
         plain = partial(plain_loop, workload, weights)
         peers["plain loop"] = _over(inputs, plain)
     if HAS_TORCH:

@@ -19,6 +19,11 @@ int64_t most_pieces(const Sizes& s, int rows) {
   return std::min<int64_t>(s.experts, pairs) + pairs / rows + ceil_div(s.tokens, rows);
 }
 
+// Pieces are split only when there are fewer than min_tasks.
+int64_t most_split_rows(const Sizes& s, const Plan& plan) {
+  return std::min(int64_t{s.tokens} * (s.top_k + 1), int64_t{plan.min_tasks - 1} * plan.rows);
+}
+
 }  // namespace
 
 Assignment::Assignment(Arena& arena, const Call& call)
@@ -29,11 +34,8 @@ Assignment::Assignment(Arena& arena, const Call& call)
       starts_(arena.take<int32_t>(call.sizes.experts + 2)),
       pieces_(arena.take<Piece>(most_pieces(call.sizes, call.plan.rows))),
       parts_done_(arena.take<int32_t>(call.plan.min_tasks)),
-      meeting_(matrix::Kernel::take_c(
-          arena,
-          std::min<int64_t>(call.plan.min_tasks - 1, most_pieces(call.sizes, call.plan.rows)) *
-              call.plan.rows,
-          std::max(call.sizes.hidden, call.sizes.shared_hidden))) {}
+      meeting_(matrix::Kernel::take_c(arena, most_split_rows(call.sizes, call.plan),
+                                      std::max(call.sizes.hidden, call.sizes.shared_hidden))) {}
 
 // Even pieces, so that none is left with a few rows for a whole pass over the weights.
 void Assignment::add_pieces(int bank, int expert, int first, int rows) {
@@ -74,6 +76,11 @@ void Assignment::build(int workers) {
   even_ = runs % workers == 0;
   parts_ = even_ ? workers : std::min(ceil_div(call_.plan.min_tasks, count_), runs);
   std::fill_n(parts_done_, count_, 0);
+}
+
+matrix::BlockC Assignment::meeting_place(const Piece& piece) const {
+  const bool after_shared = piece.bank == 0 && call_.sizes.shared_hidden > 0;
+  return meeting_.at(piece.first + (after_shared ? call_.sizes.tokens : 0), 0);
 }
 
 bool Assignment::finishes_last(int piece) const {

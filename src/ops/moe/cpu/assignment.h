@@ -37,7 +37,7 @@ class Assignment {
   // Whether each worker has one equal part of every piece. It should then keep to it from call to
   // call, so that its caches hold only its own share of the weights.
   bool is_even() const { return even_; }
-  matrix::BlockC meeting_place(int piece) const { return meeting_.at(piece * call_.plan.rows, 0); }
+  matrix::BlockC meeting_place(const Piece& piece) const;
   bool finishes_last(int piece) const;
 
  private:

@@ -33,7 +33,7 @@ void ExpertWorker::gate_and_up(int index, int part) {
   const Piece& piece = assignment_.pieces()[index];
   const Bank& bank = layer_.banks[piece.bank];
   const int parts = assignment_.parts();
-  const BlockC hidden = parts == 1 ? hidden_ : assignment_.meeting_place(index);
+  const BlockC hidden = parts == 1 ? hidden_ : assignment_.meeting_place(piece);
   const auto weights = [&](int run) {
     return kernel_.part(bank.gate_up.of(piece.expert), 0, 2 * kRun * run);
   };
@@ -41,12 +41,12 @@ void ExpertWorker::gate_and_up(int index, int part) {
   const int end = bank.runs() * (part + 1) / parts;
   for (int run = bank.runs() * part / parts; run < end; ++run) {
     const int col = run * kRun;
-    kernel_.multiply_weights({piece.rows, 2 * kRun, layer_.dim}, rows_, weights(run), sums_,
-                             run + 1 < end ? weights(run + 1).data : nullptr);
-    layer_.expert_stages.activate(layer_.options.activation, piece.rows,
-                                  std::min(kRun, bank.hidden - col), sums_, sums_.at(0, kRun),
-                                  scales_, bank.gate_scales.at(piece.expert, col),
-                                  bank.up_scales.at(piece.expert, col), hidden.at(0, col));
+    kernel_.multiply_weights({piece.rows, 2 * bank.width(run), layer_.dim}, rows_, weights(run),
+                             sums_, run + 1 < end ? weights(run + 1).data : nullptr);
+    layer_.expert_stages.activate(
+        layer_.options.activation, piece.rows, std::min(kRun, bank.hidden - col), sums_,
+        sums_.at(0, bank.width(run)), scales_, bank.gate_scales.at(piece.expert, col),
+        bank.up_scales.at(piece.expert, col), hidden.at(0, col));
   }
   if (assignment_.finishes_last(index)) finish_hidden(piece, hidden);
 }
