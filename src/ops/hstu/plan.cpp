@@ -21,7 +21,7 @@ bool is_fine_enough(const std::vector<Task>& tasks, int workers) {
 std::vector<Task> refine(const Geometry& geometry, Cut& cut, int smallest, int workers) {
   int& side = cut.pinned == Pinned::queries ? cut.queries : cut.keys;
   std::vector<Task> tasks = list_tasks(geometry, cut);
-  while (side / 2 >= std::max(smallest, kMinTileSide) && !is_fine_enough(tasks, workers)) {
+  while (side / 2 >= smallest && !is_fine_enough(tasks, workers)) {
     side /= 2;
     tasks = list_tasks(geometry, cut);
   }
@@ -42,7 +42,9 @@ ForwardPlan plan_forward(const Geometry& geometry, const PlanRequest& request) {
   Cut cut{Pinned::queries, tile.pinned, tile.streamed};
   BlockShape block = block_within(geometry, request, cut);
   const bool order_follows_block = request.tuning.interleave || request.tuning.swizzle;
-  auto tasks = refine(geometry, cut, block.rows, order_follows_block ? 1 : request.workers);
+  auto tasks =
+      refine(geometry, cut, request.machine.min_queries, order_follows_block ? 1 : request.workers);
+  block.rows = std::min(block.rows, cut.queries);  // no sum of the forward pass crosses rows
   return {{cut.queries, cut.keys, block},
           {geometry, std::move(tasks), cut.pinned, request.scheduler, request.workers},
           request.tuning};
@@ -53,7 +55,7 @@ BackwardPlan plan_backward(const Geometry& geometry, const PlanRequest& request,
       Footprint::backward(geometry.qk_dim, geometry.v_dim, request.element_bytes);
   const Tile tile = rank_tiles(request.machine, footprint).front();
   Cut cut{Pinned::keys, tile.streamed, tile.pinned, sums.over_heads};
-  BlockShape block = block_within(geometry, request, cut);
+  const BlockShape block = block_within(geometry, request, cut);
   auto tasks = refine(geometry, cut, block.cols, sums.over_keys ? 1 : request.workers);
 
   // An even split starts a worker in mid-sequence, where its turns would come only after the

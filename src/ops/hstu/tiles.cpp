@@ -14,10 +14,10 @@ constexpr int64_t kKiB = 1024;
 
 // Products read their operands from L2 at full speed, so only the scores must stay in L1.
 Machine Machine::of(const Cpu& cpu) {
-  return {cpu.l2_bytes / 2, cpu.l2_bytes / 8, cpu.l1_bytes / 2};
+  return {cpu.l2_bytes / 2, cpu.l2_bytes / 8, cpu.l1_bytes / 2, kMinBlockRows};
 }
 
-Machine Machine::ascend_910b() { return {256 * kKiB, 32 * kKiB, 64 * kKiB, true}; }
+Machine Machine::ascend_910b() { return {256 * kKiB, 32 * kKiB, 64 * kKiB, 128, true}; }
 
 // Q against K and V.
 Footprint Footprint::forward(int qk_dim, int v_dim, int element_bytes) {

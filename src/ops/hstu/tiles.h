@@ -19,6 +19,7 @@ struct Machine {
   int64_t tile_bytes;     // for a tile's operands and scores
   int64_t operand_bytes;  // for each operand of a block's products
   int64_t sum_bytes;      // for a block's f32 scores
+  int min_queries;        // that a forward task is cut down to, to keep many workers busy
   // The model as published for Ascend counts K and V as one stream when it rates a tile.
   bool rates_one_stream = false;
 

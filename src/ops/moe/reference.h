@@ -16,6 +16,6 @@ struct Reference {
   std::vector<double> margins;
 };
 
-Reference reference(const Problem& problem, const Array& x);
+Reference reference(const Problem& p, const Array& tokens);
 
 }  // namespace tilewright::moe

@@ -112,8 +112,13 @@ TEST(HstuSchedule, RunsEachTaskOnceAndKeyBlocksInOrder) {
 TEST(HstuSchedule, DynamicIsNearTheBoundOn24Workers) {
   for (const Geometry& geometry :
        {causal(long_tail(), 4, 64), causal({64, 4096, 64, 64}, 1, 128)}) {
-    for (const Machine& machine : {Machine::ascend_910b(), Machine::of({.l2_bytes = 1 << 20})}) {
-      const ForwardPlan plan = plan_forward(geometry, {machine, 2, 24});
+    std::vector<PlanRequest> requests{{Machine::ascend_910b(), 2, 24}};
+    for (const int64_t l2_bytes : {512 << 10, 1 << 20, 2 << 20}) {
+      for (const int bytes : {2, 4})
+        requests.push_back({Machine::of({.l2_bytes = l2_bytes}), bytes, 24});
+    }
+    for (const PlanRequest& request : requests) {
+      const ForwardPlan plan = plan_forward(geometry, request);
       std::array<double, 24> loads{};
       for (const Task& task : plan.schedule.tasks()) loads.at(task.worker) += task.cost;
       const double largest = std::ranges::max(plan.schedule.tasks(), {}, &Task::cost).cost;
