@@ -40,7 +40,7 @@ def _torch_types() -> frozenset[Any]:
 
 
 def is_intercepted(tensor: Any) -> bool:
-    """Whether a compiler, tracer or transform must see calls on `tensor` as operators."""
+    """Whether a compiler, profiler or transform must see calls on `tensor` as operators."""
     torch = sys.modules["torch"]
     return bool(
         torch.compiler.is_compiling()
@@ -48,6 +48,7 @@ def is_intercepted(tensor: Any) -> bool:
         or not tensor.is_cpu
         or tensor.is_neg()
         or torch.jit.is_tracing()
+        or torch.autograd._profiler_enabled()
         or torch._C._len_torch_dispatch_stack()
         or torch._C._are_functorch_transforms_active()
         or torch.autograd.forward_ad._current_level >= 0
