@@ -62,7 +62,7 @@ TILEWRIGHT_INLINE Vec rough_reciprocal(Vec v) { return _mm512_rcp14_ps(v); }
 // One Newton step, because a 512-bit division takes 11 cycles or more on Intel cores.
 TILEWRIGHT_INLINE Vec reciprocal(Vec v) {
   const Vec r = rough_reciprocal(v);
-  return r + r * (1.0F - v * r);
+  return _mm512_fmadd_ps(r, _mm512_fnmadd_ps(v, r, splat(1)), r);
 }
 
 inline constexpr int kRegisterTableSize = 32;
