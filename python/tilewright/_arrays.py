@@ -170,27 +170,45 @@ class Front:
             raise ValueError(f"{self.op}: {name} must be one of {', '.join(known)}, got {value!r}")
         return known.index(value)
 
+    def target(self, name: str, value: Any, like: Any) -> Any:
+        """The caller's array that a kernel is to write to."""
+        self.operand(name, value, like)
+        if isinstance(value, np.ndarray) and not value.flags.writeable:
+            raise ValueError(f"{self.op}: {name} is written, so must not be read-only")
+        return value
+
     def call(
         self,
         kernel: Callable[[dict[str, Any], dict[str, Any]], Result],
         arrays: Mapping[str, Any],
         options: Mapping[str, Any],
+        *,
+        any_strides: bool = False,
     ) -> Result:
         """Runs a function of `_core` on the arrays that are not None, inputs first."""
-        exported = {name: self.export(name, x) for name, x in arrays.items() if x is not None}
+        export = self.view if any_strides else self.export
+        exported = {name: export(name, x) for name, x in arrays.items() if x is not None}
         return kernel(exported, {"threads": threads_for(next(iter(arrays.values()))), **options})
 
     def export(self, name: str, array: Any) -> object:
-        """The array as `_core` takes it.
+        """An input for a kernel that takes any strides but the last.
 
-        Kernels take any strides but the last. A gradient that autograd has broadcast is the usual
-        array without a dense last axis, and the only layout that is copied.
+        A gradient that autograd has broadcast is the usual array without a dense last axis, and
+        the only layout that is copied.
         """
+        if array.ndim > 1:
+            if isinstance(array, np.ndarray):
+                if array.strides[-1] != array.itemsize:
+                    array = np.ascontiguousarray(array)
+            elif array.stride(-1) != 1:
+                array = array.contiguous()
+        return self.view(name, array)
+
+    def view(self, name: str, array: Any) -> object:
+        """The array's own memory, as `_core` takes it."""
         if isinstance(array, np.ndarray):
             if array.dtype not in _NUMPY_TYPES:
                 raise self._refuse(name, _ANY_TYPE, array.dtype)
-            if array.ndim > 1 and array.strides[-1] != array.itemsize:
-                array = np.ascontiguousarray(array)
             if not array.flags.aligned:
                 raise ValueError(
                     f"{self.op}: {name} must be aligned, with strides of whole elements, "
@@ -201,6 +219,4 @@ class Front:
             raise self._refuse(name, _ANY_TYPE, array.dtype)
         if not array.is_cpu:
             raise ValueError(f"{self.op}: {name} must be on the CPU, got {array.device}")
-        if array.ndim > 1 and array.stride(-1) != 1:
-            array = array.contiguous()
         return sys.modules["torch"].to_dlpack(array)

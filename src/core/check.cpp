@@ -74,8 +74,8 @@ Array Checker::locate(std::string_view name, const ConstTensor& tensor, LastAxis
   return {static_cast<const std::byte*>(tensor.data), tensor.dtype, tensor.shape, strides};
 }
 
-MutableArray Checker::writable(std::string_view name, const Tensor& tensor) const {
-  const Array array = locate(name, tensor, LastAxis::dense);
+MutableArray Checker::writable(std::string_view name, const Tensor& tensor, LastAxis last) const {
+  const Array array = locate(name, tensor, last);
   for (int axis = 0; axis < array.shape.size(); ++axis) {
     that(array.shape[axis] == 1 || array.strides[axis] != 0 || is_empty(array.shape), name,
          " is written, so must not be broadcast, got strides ", array.strides);
@@ -94,18 +94,18 @@ Array Checker::integers(std::string_view name, const ConstTensor& tensor, Shape 
   return input(name, tensor, {DType::i32, DType::i64}, shape, LastAxis::strided);
 }
 
-MutableArray Checker::output(std::string_view name, const Tensor& tensor, Types types,
-                             Shape shape) const {
+MutableArray Checker::output(std::string_view name, const Tensor& tensor, Types types, Shape shape,
+                             LastAxis last) const {
   check_type(name, tensor.dtype, types);
   check_shape(name, tensor.shape, shape);
-  return writable(name, tensor);
+  return writable(name, tensor, last);
 }
 
-MutableArray Checker::output_like(std::string_view name, const Tensor& tensor,
-                                  const Array& model) const {
+MutableArray Checker::output_like(std::string_view name, const Tensor& tensor, const Array& model,
+                                  LastAxis last) const {
   check_type(name, tensor.dtype, {model.dtype});
   that(tensor.shape == model.shape, name, " must have shape ", model.shape, ", got ", tensor.shape);
-  return writable(name, tensor);
+  return writable(name, tensor, last);
 }
 
 }  // namespace tilewright

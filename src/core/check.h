@@ -45,16 +45,20 @@ class Checker {
   Array input(std::string_view name, const ConstTensor& tensor, Types types, Shape shape,
               LastAxis last = LastAxis::dense) const;
   Array integers(std::string_view name, const ConstTensor& tensor, Shape shape) const;
-  MutableArray output(std::string_view name, const Tensor& tensor, Types types, Shape shape) const;
-  MutableArray output_like(std::string_view name, const Tensor& tensor, const Array& model) const;
+  MutableArray output(std::string_view name, const Tensor& tensor, Types types, Shape shape,
+                      LastAxis last = LastAxis::dense) const;
+  MutableArray output_like(std::string_view name, const Tensor& tensor, const Array& model,
+                           LastAxis last = LastAxis::dense) const;
 
  private:
   Array locate(std::string_view name, const ConstTensor& tensor, LastAxis last) const;
-  MutableArray writable(std::string_view name, const Tensor& tensor) const;
+  MutableArray writable(std::string_view name, const Tensor& tensor, LastAxis last) const;
   void check_type(std::string_view name, DType dtype, Types types) const;
   void check_shape(std::string_view name, const Dims& dims, Shape shape) const;
 
   std::string_view op_;
 };
+
+inline constexpr Checker::Types kFloats = {DType::f32, DType::bf16, DType::f16};
 
 }  // namespace tilewright

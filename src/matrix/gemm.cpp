@@ -59,13 +59,11 @@ void gemm(const Factor& a_view, const Factor& b_view, const Tensor& c_view,
           const Context& context) {
   const Checker check("gemm");
   const Checker::Shape any = {{"rows"}, {"columns"}};
-  const Operand a{check.input("a", a_view.matrix, {DType::f32, DType::bf16, DType::f16}, any),
-                  a_view.form};
+  const Operand a{check.input("a", a_view.matrix, kFloats, any), a_view.form};
   const Operand b{check.input("b", b_view.matrix, {a.stored.dtype}, any), b_view.form};
   const int64_t m = a.size(0), n = b.size(1), k = a.size(1);
   check.that(b.size(0) == k, "b must have k = ", k, " as a does, got ", b.size(0));
-  const MutableArray c =
-      check.output("c", c_view, {DType::f32, DType::bf16, DType::f16}, {{"m", m}, {"n", n}});
+  const MutableArray c = check.output("c", c_view, kFloats, {{"m", m}, {"n", n}});
 
   const Kernel kernel(a.stored.dtype, isa_for(context));
   const int depth = kSliceBytes / size_of(kernel.operand());

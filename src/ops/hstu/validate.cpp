@@ -174,8 +174,7 @@ TimeTables read_time_tables(const TimeBias& bias, const Problem& problem) {
 }
 
 void read_operands(const HstuInputs& in, Problem& problem) {
-  const Array q = problem.q =
-      check.input("q", in.q, {DType::f32, DType::bf16, DType::f16}, {{"Tq"}, {"H"}, {"D"}});
+  const Array q = problem.q = check.input("q", in.q, kFloats, {{"Tq"}, {"H"}, {"D"}});
   const Axis heads{"H", q.shape[1]}, qk_dim{"D", q.shape[2]};
   const Axis rows = in.paged_cache ? Axis{"Tq", q.shape[0]} : Axis{"T"};
   problem.k = check.input("k", in.k, {q.dtype}, {rows, heads, qk_dim});

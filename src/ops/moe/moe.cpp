@@ -11,7 +11,7 @@ struct MoE::State : moe::Layer {
   using Layer::Layer;
 
   Array tokens(const ConstTensor& x) const {
-    return check.input("x", x, {DType::f32, DType::bf16, DType::f16}, {{"N"}, {"D", dim}});
+    return check.input("x", x, kFloats, {{"N"}, {"D", dim}});
   }
   MutableArray result(const Tensor& y, const Array& x) const {
     return check.output_like("y", y, x);
@@ -55,8 +55,8 @@ void MoE::experts(const ConstTensor& x, const ConstTensor& ids, const ConstTenso
   const Array tokens = state_->tokens(x);
   const Array experts = check.integers("ids", ids, {{"N", tokens.shape[0]}, {"K"}});
   const Array factors =
-      check.input("weights", weights, {DType::f32, DType::bf16, DType::f16},
-                  {{"N", tokens.shape[0]}, {"K", experts.shape[1]}}, LastAxis::strided);
+      check.input("weights", weights, kFloats, {{"N", tokens.shape[0]}, {"K", experts.shape[1]}},
+                  LastAxis::strided);
   for (int64_t n = 0; n < experts.shape[0]; ++n) {
     for (int64_t k = 0; k < experts.shape[1]; ++k) {
       check.that(experts.integer(n, k) >= 0, "ids[", n, ", ", k,

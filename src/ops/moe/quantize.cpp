@@ -26,10 +26,9 @@ A with_matrices(A array, int rank) {
 
 void quantize_int8(const QuantizeInputs& inputs, const QuantizeOutputs& outputs,
                    const Context& context) {
-  const Checker::Types floats = {DType::f32, DType::bf16, DType::f16};
   const bool stacked = inputs.w.shape.size() > 2;
-  const Array given = stacked ? check.input("w", inputs.w, floats, {{"E"}, {"rows"}, {"columns"}})
-                              : check.input("w", inputs.w, floats, {{"rows"}, {"columns"}});
+  const Array given = stacked ? check.input("w", inputs.w, kFloats, {{"E"}, {"rows"}, {"columns"}})
+                              : check.input("w", inputs.w, kFloats, {{"rows"}, {"columns"}});
   const Array w = with_matrices(given, 3);
   check.that(w.shape[2] >= 1 && w.shape[2] < moe::kMaxWidth, "w must have columns in [1, ",
              moe::kMaxWidth, "), got shape ", given.shape);

@@ -6,8 +6,6 @@
 namespace tilewright::moe {
 namespace {
 
-constexpr Checker::Types kFloats = {DType::f32, DType::bf16, DType::f16};
-
 using Optional = std::optional<ConstTensor>;
 
 Array reshaped(const Array& array, const Dims& shape, const Dims& strides) {

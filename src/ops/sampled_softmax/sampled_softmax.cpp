@@ -58,9 +58,8 @@ void check_ids(const Problem& problem, const Context& context) {
 
 Problem validate(const SampledSoftmaxInputs& in, const SampledSoftmaxOptions& options,
                  const Context& context) {
-  const Checker::Types floats = {DType::f32, DType::bf16, DType::f16};
-  const Array h = check.input("h", in.h, floats, {{"N"}, {"E"}});
-  const Problem problem{h, check.input("table", in.table, floats, {{"items"}, {"E", h.shape[1]}}),
+  const Array h = check.input("h", in.h, kFloats, {{"N"}, {"E"}});
+  const Problem problem{h, check.input("table", in.table, kFloats, {{"items"}, {"E", h.shape[1]}}),
                         check.integers("positives", in.positives, {{"N", h.shape[0]}}),
                         check.integers("negatives", in.negatives, {{"N", h.shape[0]}, {"M"}}),
                         options};
