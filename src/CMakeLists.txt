@@ -3,6 +3,7 @@ add_library(tilewright_drivers OBJECT
   core/check.cpp
   core/cpu.cpp
   core/dtype.cpp
+  core/overlap.cpp
   core/parallel.cpp
   core/workspace.cpp
   matrix/gemm.cpp
@@ -30,6 +31,8 @@ add_library(tilewright_drivers OBJECT
   ops/moe/cpu/experts.cpp
   ops/moe/cpu/forward.cpp
   ops/moe/cpu/routing.cpp
+  ops/rmsnorm/rmsnorm.cpp
+  ops/rmsnorm/cpu/drivers.cpp
   ops/sampled_softmax/sampled_softmax.cpp
   ops/sampled_softmax/cpu/backward.cpp
   ops/sampled_softmax/cpu/forward.cpp)
@@ -45,7 +48,9 @@ tilewright_per_level(LEVELS ${width_levels} SOURCES
 tilewright_per_level(LEVELS ${bf16_levels} SOURCES
   matrix/transfers.cpp
   ops/hstu/cpu/stages.cpp
-  ops/moe/cpu/expert_stages.cpp)
+  ops/moe/cpu/expert_stages.cpp
+  ops/rmsnorm/cpu/backward_stages.cpp
+  ops/rmsnorm/cpu/forward_stages.cpp)
 tilewright_per_level(LEVELS avx2_vnni avx512_vnni SOURCES matrix/int8_vnni.cpp)
 tilewright_per_level(LEVELS avx512_bf16 SOURCES matrix/bf16_avx512.cpp)
 tilewright_per_level(LEVELS amx SOURCES matrix/amx.cpp)
@@ -63,5 +68,6 @@ target_link_libraries(tilewright PRIVATE OpenMP::OpenMP_CXX)
 add_library(tilewright_references OBJECT EXCLUDE_FROM_ALL
   ops/hstu/reference.cpp
   ops/moe/reference.cpp
+  ops/rmsnorm/reference.cpp
   ops/sampled_softmax/reference.cpp)
 tilewright_configure(tilewright_references)

@@ -10,6 +10,7 @@ endfunction()
 
 add_library(test_objects OBJECT
   core/core_test.cpp
+  core/overlap_test.cpp
   matrix/gemm_test.cpp
   matrix/instructions_test.cpp
   matrix/kernel_test.cpp
@@ -24,6 +25,10 @@ add_library(test_objects OBJECT
   ops/moe/layer_test.cpp
   ops/moe/resources_test.cpp
   ops/moe/routing_test.cpp
+  ops/rmsnorm/backward_test.cpp
+  ops/rmsnorm/case.cpp
+  ops/rmsnorm/forward_test.cpp
+  ops/rmsnorm/validate_test.cpp
   ops/sampled_softmax/loss_test.cpp
   support/buffer.cpp
   support/models/instructions.cpp

@@ -13,6 +13,7 @@ from tilewright.hstu import (
     hstu_attention_backward,
 )
 from tilewright.moe import MoE, quantize_int8
+from tilewright.norm import add_rmsnorm, rmsnorm
 from tilewright.patch import patch, unpatch
 from tilewright.sampled_softmax import sampled_softmax_loss, sampled_softmax_loss_backward
 
@@ -23,10 +24,12 @@ __all__ = [
     "MoE",
     "PagedCache",
     "TimeBias",
+    "add_rmsnorm",
     "hstu_attention",
     "hstu_attention_backward",
     "patch",
     "quantize_int8",
+    "rmsnorm",
     "sampled_softmax_loss",
     "sampled_softmax_loss_backward",
     "unpatch",

@@ -39,15 +39,17 @@ def _torch_types() -> frozenset[Any]:
     return frozenset(map(_torch_type, _TYPE_NAMES))
 
 
-def is_intercepted(tensor: Any) -> bool:
-    """Whether a compiler, profiler or transform must see calls on `tensor` as operators."""
-    torch = sys.modules["torch"]
+@cache
+def _lends_tensors() -> bool:
+    """Whether torch has DLPack's C exchange API, through which `_core` reads a tensor itself."""
+    return hasattr(sys.modules["torch"].Tensor, "__dlpack_c_exchange_api__")
+
+
+def _is_watched(torch: Any) -> bool:
+    """Whether a compiler, profiler or transform is at work."""
     return bool(
         torch.compiler.is_compiling()
-        or type(tensor) not in (torch.Tensor, torch.nn.Parameter)
-        or not tensor.is_cpu
-        or tensor.is_neg()
-        or torch.jit.is_tracing()
+        or torch._C._is_tracing()
         or torch.autograd._profiler_enabled()
         or torch._C._len_torch_dispatch_stack()
         or torch._C._are_functorch_transforms_active()
@@ -55,11 +57,65 @@ def is_intercepted(tensor: Any) -> bool:
     )
 
 
-def is_traced(value: Any) -> bool:
-    """Whether that or autograd holds. If not, skipping torch's dispatcher saves 10 us."""
-    if not is_torch(value):
+def _is_plain(torch: Any, tensor: Any) -> bool:
+    kind = type(tensor)
+    return (kind is torch.Tensor or kind is torch.nn.Parameter) and (
+        tensor.is_cpu and not tensor.is_neg()
+    )
+
+
+def is_intercepted(tensor: Any) -> bool:
+    """Whether a compiler, profiler or transform must see calls on `tensor` as operators."""
+    torch = sys.modules["torch"]
+    return _is_watched(torch) or not _is_plain(torch, tensor)
+
+
+def is_traced(first: Any, *others: Any) -> bool:
+    """Whether that or autograd holds for any. If not, skipping torch's dispatcher saves 10 us.
+
+    The others are None or of the first one's kind.
+    """
+    if not is_torch(first):
         return False
-    return is_intercepted(value) or (value.requires_grad and sys.modules["torch"].is_grad_enabled())
+    torch = sys.modules["torch"]
+    if _is_watched(torch):
+        return True
+    records = torch.is_grad_enabled()
+    for tensor in (first, *others):
+        if tensor is None:
+            continue
+        if not _is_plain(torch, tensor) or (records and tensor.requires_grad):
+            return True
+    return False
+
+
+def are_ready(values: Sequence[Any]) -> bool:
+    """Whether the first value, and each other but None, is a contiguous tensor, and not traced.
+
+    Such tensors would pass `operand`, `target` and `export` unchanged, so a call that lasts a
+    microsecond may hand them to `_core` at once. This is all those checks in one loop.
+    """
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(values[0], torch.Tensor) or _is_watched(torch):
+        return False
+    records, types, strided = torch.is_grad_enabled(), _torch_types(), torch.strided
+    for value in values:
+        if value is not None and not (
+            _is_plain(torch, value)
+            and value.layout is strided
+            and not value.is_nested
+            and value.dtype in types
+            and value.is_contiguous()
+            and not (records and value.requires_grad)
+        ):
+            return False
+    return _lends_tensors()
+
+
+def mark_written(arrays: Sequence[Any]) -> None:
+    """Tells autograd of a write to the caller's arrays, so that it refuses stale saved values."""
+    if not isinstance(arrays[0], np.ndarray):
+        sys.modules["torch"].autograd.graph.increment_version(arrays)
 
 
 def threads_for(like: Any) -> int:
@@ -149,6 +205,8 @@ class Front:
         return number
 
     def real(self, name: str, value: Any) -> float:
+        if type(value) is float:  # asking numbers.Real takes as long as a small kernel
+            return value
         # torch.compile turns a NumPy scalar into an array with no axes.
         if not (
             isinstance(value, numbers.Real) or (isinstance(value, np.ndarray) and value.ndim == 0)
@@ -196,7 +254,7 @@ class Front:
         A gradient that autograd has broadcast is the usual array without a dense last axis, and
         the only layout that is copied.
         """
-        if array.ndim > 1:
+        if array.ndim > 0:
             if isinstance(array, np.ndarray):
                 if array.strides[-1] != array.itemsize:
                     array = np.ascontiguousarray(array)
@@ -219,4 +277,4 @@ class Front:
             raise self._refuse(name, _ANY_TYPE, array.dtype)
         if not array.is_cpu:
             raise ValueError(f"{self.op}: {name} must be on the CPU, got {array.device}")
-        return sys.modules["torch"].to_dlpack(array)
+        return array if _lends_tensors() else sys.modules["torch"].to_dlpack(array)

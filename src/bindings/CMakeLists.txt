@@ -10,6 +10,7 @@ nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS
   module.cpp
   moe.cpp
   moe_plain_loop.cpp
+  rmsnorm.cpp
   sampled_softmax.cpp)
 tilewright_configure(_core)
 target_link_libraries(_core PRIVATE tilewright)

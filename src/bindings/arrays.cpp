@@ -26,24 +26,55 @@ DType dtype_from(const char* name, nb::dlpack::dtype dtype) {
   check.fail(Error::Kind::invalid_type, name, " has an element type that no operator takes");
 }
 
+// DLPackExchangeAPI of dlpack.h, which nanobind does not declare, as far as it is used here.
+struct ExchangeApi {
+  uint32_t major_version, minor_version;
+  const void* older_api;
+  void (*owning_functions[3])();
+  int (*borrow)(void* object, nb::dlpack::dltensor* out);  // 0 on success
+};
+
+bool borrow(nb::handle object, nb::dlpack::dltensor& tensor) noexcept {
+  static PyObject* const kAttribute = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
+  const nb::object capsule = nb::getattr(object.type(), kAttribute, nb::none());
+  const auto* api =
+      static_cast<const ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+  if (api != nullptr && api->major_version == nb::dlpack::major_version && api->borrow != nullptr &&
+      api->borrow(object.ptr(), &tensor) == 0) {
+    return true;
+  }
+  PyErr_Clear();
+  return false;
+}
+
 }  // namespace
 
+bool AnyArray::open(nb::handle object) noexcept {
+  // NumPy's arrays and capsules go straight on: looking for an absent attribute is slow.
+  const bool may_lend = !PyObject_CheckBuffer(object.ptr()) && !PyCapsule_CheckExact(object.ptr());
+  if (may_lend && borrow(object, tensor_)) return true;
+  if (!nb::try_cast(object, owner_, false) || !owner_.is_valid()) return false;
+  tensor_ = {const_cast<void*>(owner_.data()),         {owner_.device_type(), owner_.device_id()},
+             static_cast<int32_t>(owner_.ndim()),      owner_.dtype(),
+             const_cast<int64_t*>(owner_.shape_ptr()), const_cast<int64_t*>(owner_.stride_ptr())};
+  return true;
+}
+
 Tensor view_of(const char* name, const AnyArray& array) {
-  check.that(array.ndim() <= Dims::kMaxRank, name, " has too many axes: ", array.ndim());
-  const auto kind =
-      array.device_type() == nb::device::cpu::value ? Device::Kind::cpu : Device::Kind::cuda;
-  // Inputs go straight on to become ConstTensors; outputs are the front's own, and writable.
-  return {const_cast<void*>(array.data()),
-          dtype_from(name, array.dtype()),
-          Dims(std::span(array.shape_ptr(), array.ndim())),
-          Dims(std::span(array.stride_ptr(), array.ndim())),
-          {kind, array.device_id()}};
+  const auto& [data, device, rank, dtype, shape, strides, byte_offset] = array.tensor();
+  check.that(rank <= Dims::kMaxRank, name, " has too many axes: ", rank);
+  const bool on_cpu = device.device_type == nb::device::cpu::value;
+  // Inputs go straight on to become ConstTensors; the front has checked that outputs are writable.
+  return {static_cast<std::byte*>(data) + byte_offset,
+          dtype_from(name, dtype),
+          Dims(std::span(shape, rank)),
+          Dims(std::span(strides, strides != nullptr ? rank : 0)),
+          {on_cpu ? Device::Kind::cpu : Device::Kind::cuda, device.device_id}};
 }
 
 Tensor Arrays::operator[](const char* name) {
   AnyArray& array = held_.emplace_back();
-  check.that(nb::try_cast(arrays_[name], array, false), name,
-             " must be an array whose strides are whole elements");
+  check.that(array.open(arrays_[name]), name, " must be an array whose strides are whole elements");
   return view_of(name, array);
 }
 

@@ -16,12 +16,23 @@ namespace tilewright::bindings {
 
 namespace nb = nanobind;
 
-using AnyArray = nb::ndarray<nb::ro>;
+// A NumPy array, a DLPack capsule, or a tensor whose type has DLPack's C exchange API. The last is
+// borrowed from the Python object, with no allocation: several times faster than a capsule.
+class AnyArray {
+ public:
+  // False if `object` is none of those. Nothing is ever converted.
+  bool open(nb::handle object) noexcept;
+  const nb::dlpack::dltensor& tensor() const { return tensor_; }
+
+ private:
+  nb::dlpack::dltensor tensor_;
+  nb::ndarray<nb::ro> owner_;  // of the shape and strides, unless they are borrowed
+};
 
 // `name` is for errors.
 Tensor view_of(const char* name, const AnyArray& array);
 
-// Views of NumPy arrays or DLPack capsules, valid while this lives. Nothing is ever converted.
+// Views of a dictionary's arrays, valid while this lives.
 class Arrays {
  public:
   explicit Arrays(nb::dict arrays) : arrays_(std::move(arrays)) {}
@@ -59,6 +70,16 @@ void bind_hstu_plan(nb::module_& module);
 void bind_machine(nb::module_& module);
 void bind_moe(nb::module_& module);
 void bind_moe_plain_loop(nb::module_& module);
+void bind_rmsnorm(nb::module_& module);
 void bind_sampled_softmax(nb::module_& module);
 
 }  // namespace tilewright::bindings
+
+template <>
+struct nanobind::detail::type_caster<tilewright::bindings::AnyArray> {
+  NB_TYPE_CASTER(tilewright::bindings::AnyArray, const_name("Array"))
+
+  bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    return value.open(source);
+  }
+};

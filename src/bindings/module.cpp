@@ -24,6 +24,7 @@ NB_MODULE(_core, module) {
   bind_hstu_plan(module);
   bind_moe(module);
   bind_moe_plain_loop(module);
+  bind_rmsnorm(module);
   bind_sampled_softmax(module);
 }
 

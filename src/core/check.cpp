@@ -90,6 +90,15 @@ Array Checker::input(std::string_view name, const ConstTensor& tensor, Types typ
   return locate(name, tensor, last);
 }
 
+Array Checker::input_shaped(std::string_view name, const ConstTensor& tensor, Types types,
+                            const Dims& shape) const {
+  check_type(name, tensor.dtype, types);
+  that(tensor.shape == shape, name, " must have shape ", shape, ", got ", tensor.shape);
+  that(std::ranges::all_of(shape, [](int64_t size) { return size >= 0; }), name,
+       " must have no negative size, got shape ", shape);
+  return locate(name, tensor, LastAxis::dense);
+}
+
 Array Checker::integers(std::string_view name, const ConstTensor& tensor, Shape shape) const {
   return input(name, tensor, {DType::i32, DType::i64}, shape, LastAxis::strided);
 }

@@ -44,6 +44,9 @@ class Checker {
 
   Array input(std::string_view name, const ConstTensor& tensor, Types types, Shape shape,
               LastAxis last = LastAxis::dense) const;
+  // For any rank: `shape` is another tensor's, or this one's own.
+  Array input_shaped(std::string_view name, const ConstTensor& tensor, Types types,
+                     const Dims& shape) const;
   Array integers(std::string_view name, const ConstTensor& tensor, Shape shape) const;
   MutableArray output(std::string_view name, const Tensor& tensor, Types types, Shape shape,
                       LastAxis last = LastAxis::dense) const;

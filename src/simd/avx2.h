@@ -42,6 +42,8 @@ TILEWRIGHT_INLINE Vec clamp_magnitude(Vec v, float limit) {
   return max(min(v, splat(limit)), splat(-limit));
 }
 
+TILEWRIGHT_INLINE Vec sqrt(Vec v) { return _mm256_sqrt_ps(v); }
+
 // Large tables use scalar loads: vgatherdps is no faster on Zen, or on patched Intel cores.
 template <int Size>
 class Table : public generic::Table<Size> {

@@ -65,6 +65,8 @@ TILEWRIGHT_INLINE Vec reciprocal(Vec v) {
   return _mm512_fmadd_ps(r, _mm512_fnmadd_ps(v, r, splat(1)), r);
 }
 
+TILEWRIGHT_INLINE Vec sqrt(Vec v) { return _mm512_sqrt_ps(v); }
+
 inline constexpr int kRegisterTableSize = 32;
 
 // A permute and a blend per 32 entries: for small tables, several times faster than a gather.

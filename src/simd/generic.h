@@ -82,6 +82,11 @@ TILEWRIGHT_INLINE Vec scale_by_whole_part(Vec x, Vec t) {
 TILEWRIGHT_INLINE Vec reciprocal(Vec v) { return 1.0F / v; }
 TILEWRIGHT_INLINE Vec rough_reciprocal(Vec v) { return 1.0F / v; }
 
+TILEWRIGHT_INLINE Vec sqrt(Vec v) {
+  for (int lane = 0; lane < kLanes; ++lane) v[lane] = __builtin_sqrtf(v[lane]);
+  return v;
+}
+
 // Looks each lane up in `Size` floats: kRegisterTableSize, which is the fast case, or a multiple
 // of 32.
 inline constexpr int kRegisterTableSize = kBytes == 64 ? 32 : 8;

@@ -24,12 +24,26 @@ def register(
 
     Not `torch.library.custom_op`, whose calls cost twice as much and whose first takes a second.
     """
-    name = _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+    name = _define(schema, run, allocate)
+    qualified = f"tilewright::{name}"
+    torch.library.register_autograd(qualified, backward, setup_context=save, lib=_LIBRARY)
+    return _caller(name)
+
+
+def register_writer(schema: str, run: Callable[..., None]) -> Any:
+    """Defines an op that writes to arguments and returns nothing. Autograd does not see it."""
+    return _caller(_define(schema, run, lambda *_: None))
+
+
+def _define(schema: str, run: Callable[..., Any], allocate: Callable[..., Any]) -> str:
+    name: str = _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
     # For every device, so that the operator itself says which it supports.
     _LIBRARY.impl(name, run, "CompositeExplicitAutograd")
-    qualified = f"tilewright::{name}"
-    torch.library.register_fake(qualified, allocate, lib=_LIBRARY)
-    torch.library.register_autograd(qualified, backward, setup_context=save, lib=_LIBRARY)
+    torch.library.register_fake(f"tilewright::{name}", allocate, lib=_LIBRARY)
+    return name
+
+
+def _caller(name: str) -> Callable[..., Any]:
     op = getattr(torch.ops.tilewright, name).default
 
     def call(*args: Any) -> Any:

@@ -24,6 +24,7 @@ SUITES = {
     "hstu-forms": Suite("hstu.forms", in_quick=False),
     "loss": Suite("loss"),
     "moe": Suite("moe.suite"),
+    "rmsnorm": Suite("rmsnorm"),
     "stu-layer": Suite("hstu.layer", needs="torch", in_quick=False),
     "epoch": Suite("epoch", needs="recommender", in_quick=False),
 }

@@ -9,7 +9,7 @@ from rich.table import Table
 from tilewright._files import replacing
 from tilewright.bench.race import Result
 
-_SHORT = {"float32": "f32", "bfloat16": "bf16"}
+_SHORT = {"float32": "f32", "bfloat16": "bf16", "float16": "f16"}
 
 
 def _label(result: Result) -> str:

@@ -1,5 +1,5 @@
 """Other libraries' functions, under their own names and signatures, on Tilewright's kernels."""
 
-from tilewright.compat import fbgemm, meta
+from tilewright.compat import fbgemm, flashinfer, hpc101, meta, vllm
 
-__all__ = ["fbgemm", "meta"]
+__all__ = ["fbgemm", "flashinfer", "hpc101", "meta", "vllm"]

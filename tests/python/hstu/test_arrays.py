@@ -9,6 +9,7 @@ import torch
 import tilewright as tw
 from support.arrays import DTYPES, KINDS, assert_same_bits, convert, normal
 from support.hstu_calls import converted, draw, keywords, paged, run, run_numpy, run_torch, without
+from tilewright._arrays import Front
 
 RUN = {"numpy": run_numpy, "torch": run_torch}
 
@@ -37,8 +38,8 @@ def test_numpy_views_are_not_copied(dtype):
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_torch_views_are_not_copied(dtype, monkeypatch):
     views = projected("torch", dtype, 50)
-    exported, to_dlpack = [], torch.to_dlpack
-    monkeypatch.setattr(torch, "to_dlpack", lambda x: exported.append(x.data_ptr()) or to_dlpack(x))
+    exported, view = [], Front.view
+    monkeypatch.setattr(Front, "view", lambda *a: exported.append(a[-1].data_ptr()) or view(*a))
     out = tw.hstu_attention(*views, [0, 50], max_seq_len=50)
     assert {x.data_ptr() for x in (*views, out)} <= set(exported)
     dense = tw.hstu_attention(*(x.contiguous() for x in views), [0, 50], max_seq_len=50)

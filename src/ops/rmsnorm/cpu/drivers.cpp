@@ -1,0 +1,119 @@
+// Both passes: each worker makes its own factors, which costs a third of a row and saves a barrier,
+// and then takes a share of the rows.
+#include <algorithm>
+
+#include "core/cpu.h"
+#include "core/dispatch.h"
+#include "core/parallel.h"
+#include "core/workspace.h"
+#include "ops/rmsnorm/cpu/runs.h"
+#include "ops/rmsnorm/cpu/stages.h"
+#include "ops/rmsnorm/problem.h"
+
+namespace tilewright::norm {
+namespace {
+
+// An element of the forward pass takes as long as this many flops of a matrix product.
+constexpr double kFlopsPerElement = 8;
+
+// dweight is summed by parts that depend on the shape alone. A part has enough rows that its sums
+// add little traffic, and there are enough parts for a large machine.
+constexpr int64_t kMinPartRows = 32;
+constexpr int64_t kMaxParts = 256;
+
+// Of dweight, per task: whole cache lines of any type.
+constexpr int kColumnsPerTask = 256;
+
+// One worker's memory.
+struct Buffers {
+  Buffers(Arena& arena, int width, int scratch_floats)
+      : factors(arena.take<float>(width)), scratch(arena.take<float>(scratch_floats)) {}
+
+  float* factors;
+  float* scratch;
+};
+
+Norm prepare(const Problem& problem, const ForwardStages& stages, float* factors) {
+  const auto& [x, residual, weight, gate, options] = problem;
+  stages.make_factors(weight ? weight->data : nullptr, weight ? weight->dtype : x.dtype,
+                      problem.width(), static_cast<float>(options.weight_offset), factors);
+  const bool llama = options.rounding == RmsNormRounding::llama;
+  return {.width = problem.width(),
+          .eps = static_cast<float>(options.eps),
+          .factors = factors,
+          .dtype = x.dtype,
+          .gate_dtype = gate ? gate->dtype : x.dtype,
+          .round_steps = llama,
+          .round_product = llama && weight && weight->dtype == x.dtype};
+}
+
+int threads_for_rows(const Context& context, int64_t rows, int width, int64_t tasks) {
+  const int wanted = threads_for(context, kFlopsPerElement * static_cast<double>(rows) * width);
+  return static_cast<int>(std::clamp<int64_t>(tasks, 1, wanted));
+}
+
+}  // namespace
+
+void run_forward(const Problem& problem, const Outputs& out, const Context& context) {
+  const auto& stages = table_for_bf16<ForwardStages>(isa_for(context));
+  const Runs runs(problem.x, problem.residual, problem.gate, out.y, out.residual_out);
+  const int64_t rows = runs.rows();
+  const int width = problem.width(), floats = forward_scratch_floats(width);
+  const int threads = threads_for_rows(context, rows, width, rows);
+  if (rows == 0) return;
+  const Scratch scratch(context, 0, bytes_for<Buffers>(width, floats), threads);
+  parallel(threads, [&](Team team) {
+    Arena arena = scratch.of_worker(team.worker);
+    const Buffers buffers(arena, width, floats);
+    const Norm norm = prepare(problem, stages, buffers.factors);
+    // Equal shares, as torch cuts its element-wise operators: rows are then in this core's cache.
+    const int64_t begin = rows * team.worker / team.size;
+    runs.for_each(begin, rows * (team.worker + 1) / team.size, [&](const Run& run) {
+      stages.normalize(norm,
+                       {run.count, run.of(problem.x), run.of(out.y), run.of(problem.residual),
+                        run.of(out.residual_out), run.of(problem.gate)},
+                       buffers.scratch);
+    });
+  });
+}
+
+void run_backward(const Problem& problem, const Gradients& d, const Context& context) {
+  const Isa isa = isa_for(context);
+  const auto& stages = table_for_bf16<BackwardStages>(isa);
+  const Runs runs(problem.x, problem.residual, problem.gate, d.dy, d.dresidual_out, d.dx, d.dgate);
+  const int width = problem.width(), floats = backward_scratch_floats(width);
+  const int64_t rows = runs.rows(), pitch = padded(width);
+  const int64_t part_rows = std::max(kMinPartRows, ceil_div(rows, kMaxParts));
+  const int64_t parts = ceil_div(rows, part_rows);
+  const int threads = threads_for_rows(context, rows, width, parts);
+  const Scratch scratch(context, parts * pitch * sizeof(float), bytes_for<Buffers>(width, floats),
+                        threads);
+  auto* sums = scratch.shared().take<float>(parts * pitch);
+  TaskQueue columns(d.dweight ? ceil_div(width, kColumnsPerTask) : 0);
+  parallel(threads, [&](Team team) {
+    Arena arena = scratch.of_worker(team.worker);
+    const Buffers buffers(arena, width, floats);
+    const Norm norm = prepare(problem, table_for_bf16<ForwardStages>(isa), buffers.factors);
+    for (int64_t part = parts * team.worker / team.size;
+         part < parts * (team.worker + 1) / team.size; ++part) {
+      float* sum = sums + part * pitch;
+      std::fill_n(sum, pitch, 0.0F);
+      runs.for_each(part * part_rows, std::min(rows, (part + 1) * part_rows), [&](const Run& run) {
+        stages.differentiate(
+            norm,
+            {run.count, run.of(problem.x), run.of(problem.residual), run.of(problem.gate),
+             run.of(d.dy), run.of(d.dresidual_out), run.of(d.dx), run.of(d.dgate)},
+            sum, buffers.scratch);
+      });
+    }
+    team.barrier();
+    columns.drain([&](int64_t task) {
+      const int first = static_cast<int>(task) * kColumnsPerTask;
+      const Rows from{reinterpret_cast<std::byte*>(sums + first), pitch * size_of(DType::f32)};
+      stages.add_up(from, parts, std::min(kColumnsPerTask, width - first), d.dweight->dtype,
+                    d.dweight->at(first));
+    });
+  });
+}
+
+}  // namespace tilewright::norm

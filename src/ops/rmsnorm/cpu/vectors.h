@@ -1,0 +1,68 @@
+// What the forward and backward stages share. For files that are compiled per level.
+#pragma once
+
+#include "simd/convert.h"
+#include "simd/elementary.h"
+
+namespace tilewright::norm {
+inline namespace TILEWRIGHT_LEVEL {
+
+using simd::kLanes;
+using simd::Vec;
+
+// One vector's worth of columns. Lanes past a row's end read as 0, and are not written.
+struct Columns {
+  int64_t first;
+  int count;
+
+  template <DType T = DType::f32>
+  TILEWRIGHT_INLINE Vec load(const void* row) const {
+    return simd::load_floats<T>(static_cast<const std::byte*>(row) + first * size_of(T), 0, count);
+  }
+
+  template <DType T = DType::f32>
+  TILEWRIGHT_INLINE void store(void* row, Vec v) const {
+    put(row, simd::Element<T>::narrow(v));
+  }
+
+  // Elements that have their stored form already.
+  template <class V>
+  TILEWRIGHT_INLINE void put(void* row, V v) const {
+    constexpr int kSize = sizeof(V) / kLanes;
+    std::byte* to = static_cast<std::byte*>(row) + first * kSize;
+    if (count == kLanes) return simd::store(to, v);
+    simd::store_first(to, v, count * kSize);
+  }
+
+  // The same columns of a padded row, which needs no mask.
+  TILEWRIGHT_INLINE Columns whole() const { return {first, kLanes}; }
+};
+
+// `body` is inlined twice, so that the loop's copy has no masks.
+template <class Body>
+TILEWRIGHT_INLINE void for_columns(int width, const Body& body) {
+  int64_t first = 0;
+  for (; first + kLanes <= width; first += kLanes) body(Columns{first, kLanes});
+  if (first < width) body(Columns{first, static_cast<int>(width - first)});
+}
+
+// A sum of products in two chains that take turns, since a step of these loops is shorter than the
+// latency of a multiply-add.
+class DotProduct {
+ public:
+  TILEWRIGHT_INLINE void add(Vec a, Vec b) {
+    const Vec sum = a * b + older_;
+    older_ = newer_;
+    newer_ = sum;
+  }
+  TILEWRIGHT_INLINE Vec lanes() const { return older_ + newer_; }
+
+ private:
+  Vec older_{}, newer_{};
+};
+
+// simd::sigmoid stops falling near 2^-127, which a huge gate would multiply back into view.
+TILEWRIGHT_INLINE Vec sigmoid_of(Vec gate) { return gate < -87.0F ? Vec{} : simd::sigmoid(gate); }
+
+}  // namespace TILEWRIGHT_LEVEL
+}  // namespace tilewright::norm
