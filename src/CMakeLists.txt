@@ -9,6 +9,15 @@ add_library(tilewright_drivers OBJECT
   matrix/gemm.cpp
   matrix/kernel.cpp
   matrix/peak.cpp
+  ops/gdn/causal_conv1d.cpp
+  ops/gdn/gated_delta_rule.cpp
+  ops/gdn/plan.cpp
+  ops/gdn/sequences.cpp
+  ops/gdn/cpu/backend.cpp
+  ops/gdn/cpu/chunked.cpp
+  ops/gdn/cpu/conv.cpp
+  ops/gdn/cpu/rule.cpp
+  ops/gdn/cpu/strided.cpp
   ops/hstu/hstu.cpp
   ops/hstu/mask.cpp
   ops/hstu/plan.cpp
@@ -47,6 +56,8 @@ tilewright_per_level(LEVELS ${width_levels} SOURCES
   ops/sampled_softmax/cpu/stages.cpp)
 tilewright_per_level(LEVELS ${bf16_levels} SOURCES
   matrix/transfers.cpp
+  ops/gdn/cpu/conv_stages.cpp
+  ops/gdn/cpu/rule_stages.cpp
   ops/hstu/cpu/stages.cpp
   ops/moe/cpu/expert_stages.cpp
   ops/rmsnorm/cpu/backward_stages.cpp
@@ -66,6 +77,7 @@ target_link_libraries(tilewright PRIVATE OpenMP::OpenMP_CXX)
 
 # The FP64 formulas, which only tests link.
 add_library(tilewright_references OBJECT EXCLUDE_FROM_ALL
+  ops/gdn/reference.cpp
   ops/hstu/reference.cpp
   ops/moe/reference.cpp
   ops/rmsnorm/reference.cpp

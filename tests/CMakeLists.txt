@@ -15,6 +15,9 @@ add_library(test_objects OBJECT
   matrix/instructions_test.cpp
   matrix/kernel_test.cpp
   matrix/weights_test.cpp
+  ops/gdn/conv_test.cpp
+  ops/gdn/rule_case.cpp
+  ops/gdn/rule_test.cpp
   ops/hstu/attention_test.cpp
   ops/hstu/case.cpp
   ops/hstu/conformance_test.cpp

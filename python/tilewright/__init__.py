@@ -4,6 +4,7 @@ from importlib import import_module
 from importlib.metadata import version
 from types import ModuleType
 
+from tilewright.gdn import causal_conv1d, gated_delta_rule
 from tilewright.hstu import (
     HSTUGradients,
     HSTUTuning,
@@ -25,6 +26,8 @@ __all__ = [
     "PagedCache",
     "TimeBias",
     "add_rmsnorm",
+    "causal_conv1d",
+    "gated_delta_rule",
     "hstu_attention",
     "hstu_attention_backward",
     "patch",

@@ -4,6 +4,7 @@ find_package(nanobind CONFIG REQUIRED)
 # Symbols stay, so that a profile shows the kernels by name.
 nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS
   arrays.cpp
+  gdn.cpp
   hstu.cpp
   hstu_plan.cpp
   machine.cpp

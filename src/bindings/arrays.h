@@ -65,6 +65,7 @@ DType dtype_named(std::string_view dtype);
 // From the options "threads" and "max_isa".
 Context read_context(const nb::dict& options);
 
+void bind_gdn(nb::module_& module);
 void bind_hstu(nb::module_& module);
 void bind_hstu_plan(nb::module_& module);
 void bind_machine(nb::module_& module);

@@ -35,6 +35,7 @@ class Buffer {
   Tensor tensor() { return {bytes_.data(), dtype_, shape_, strides_}; }
   operator ConstTensor() const { return {bytes_.data(), dtype_, shape_, strides_}; }
   Array array() const { return {bytes_.data(), dtype_, shape_, strides_}; }
+  MutableArray mutable_array() { return {bytes_.data(), dtype_, shape_, strides_}; }
   bool operator==(const Buffer&) const = default;  // bit for bit
 
  private:

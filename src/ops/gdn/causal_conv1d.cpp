@@ -1,0 +1,62 @@
+// The convolution's entry point: validate, then run.
+#include "ops/gdn/problem.h"
+
+namespace tilewright {
+namespace gdn {
+namespace {
+
+constexpr Checker check("causal_conv1d");
+constexpr auto kAnyStrides = LastAxis::strided;
+constexpr int64_t kMaxWidth = 1024;  // of the window and the state; models use 2 to 4
+
+void add_states(const CausalConvInputs& in, const CausalConvOutputs& out, ConvProblem& problem) {
+  Axis rows = in.state_indices ? Axis{"slots"} : Axis{"n", std::ssize(problem.sequences)};
+  Axis kept{"S"};
+  const Axis channels{"C", problem.channels()};
+  const auto adopt = [&](std::string_view name, const Dims& shape) {
+    check.that(shape[2] >= problem.width() - 1 && shape[2] <= kMaxWidth, name,
+               " must hold from W - 1 = ", problem.width() - 1, " to ", kMaxWidth,
+               " inputs, got shape ", shape);
+    rows.size = shape[0];
+    kept.size = shape[2];
+  };
+  if (in.initial_states) {
+    problem.initial_states = check.input("initial_states", *in.initial_states, {problem.x.dtype},
+                                         {rows, channels, kept}, kAnyStrides);
+    adopt("initial_states", problem.initial_states->shape);
+  }
+  if (out.final_states) {
+    problem.final_states = check.output("final_states", *out.final_states, {problem.x.dtype},
+                                        {rows, channels, kept}, kAnyStrides);
+    adopt("final_states", problem.final_states->shape);
+  }
+  if (in.state_indices) {
+    check.that(in.initial_states || out.final_states, "state_indices needs a pool, got no states");
+    assign_slots(check, *in.state_indices, rows.size, problem.sequences);
+  }
+}
+
+}  // namespace
+
+ConvProblem validate(const CausalConvInputs& in, const CausalConvOutputs& out,
+                     const CausalConvOptions& options) {
+  const Array x = check.input("x", in.x, kFloats, {{"B"}, {"C"}, {"T"}}, kAnyStrides);
+  const Axis channels{"C", x.shape[1]};
+  const Array weight = check.input("weight", in.weight, kFloats, {channels, {"W"}}, kAnyStrides);
+  check.that(weight.shape[1] >= 1 && weight.shape[1] <= kMaxWidth, "weight must have W in [1, ",
+             kMaxWidth, "], got shape ", weight.shape);
+  ConvProblem problem{x, weight, check.output_like("y", out.y, x, kAnyStrides),
+                      read_sequences(check, x.shape[0], x.shape[2], in.cu_seqlens), options};
+  if (in.bias) problem.bias = check.input("bias", *in.bias, kFloats, {channels}, kAnyStrides);
+  add_states(in, out, problem);
+  return problem;
+}
+
+}  // namespace gdn
+
+void causal_conv1d(const CausalConvInputs& inputs, const CausalConvOutputs& outputs,
+                   const CausalConvOptions& options, const Context& context) {
+  gdn::run(gdn::validate(inputs, outputs, options), context);
+}
+
+}  // namespace tilewright

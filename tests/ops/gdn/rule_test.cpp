@@ -1,0 +1,198 @@
+#include <cmath>
+
+#include "ops/gdn/plan.h"
+#include "ops/gdn/rule_case.h"
+#include "support/levels.h"
+#include "support/vectors.h"
+
+namespace tilewright {
+namespace {
+
+using test::Buffer;
+using test::RuleCase;
+using test::RuleResults;
+
+// Well inside the limits of docs/gdn.md.
+double limit(DType dtype) {
+  if (dtype == DType::f32) return 1e-5;
+  return dtype == DType::f16 ? 1e-3 : 6e-3;
+}
+
+void fill(Buffer& buffer, const auto& value_at) {
+  for (int64_t i = 0; i < buffer.size(); ++i) buffer.set(i, value_at(i));
+}
+
+class DeltaRule : public test::OnLevel {
+ protected:
+  static void check(const RuleCase& call) {
+    const DType dtype = call.tensors.at("q").array().dtype;
+    EXPECT_TRUE(is_close(call.run(context()), call.expected(), limit(dtype)))
+        << name(dtype) << ", T = " << call.tensors.at("q").shape()[1];
+  }
+};
+
+TEST_P(DeltaRule, LengthsEitherSideOfEachEdge) {
+  for (const DType dtype : test::kFloatTypes) {
+    for (const int64_t tokens : {0, 1, 2, 3, 4, 5, 31, 32, 33, 65})
+      check({{2, tokens, 1, 2, 17, 19}, dtype});
+  }
+}
+
+TEST_P(DeltaRule, HeadSizesEitherSideOfEachEdge) {
+  for (const DType dtype : {DType::f32, DType::bf16}) {
+    for (const int64_t tokens : {2, 35}) {
+      for (const auto& [dk, dv] : {std::pair{1, 33}, {33, 1}, {32, 64}, {7, 65}, {6, 243}})
+        check({{1, tokens, 1, 1, dk, dv}, dtype});
+    }
+  }
+  check({{0, 5, 1, 1, 4, 4}, DType::f32});
+  check({{1, 5, 1, 0, 4, 4}, DType::f32});
+  check({{1, 5, 1, 1, 4, 0}, DType::f32});
+}
+
+TEST_P(DeltaRule, LargeHeadsGiveTheSameBitsHoweverTheyAreSplit) {
+  for (const int64_t tokens : {3, 70}) {
+    const RuleCase call({1, tokens, 1, 3, 128, 128}, DType::bf16);
+    const RuleResults alone = call.run(context(1));
+    EXPECT_TRUE(is_close(alone, call.expected(), limit(DType::bf16)));
+    for (const int threads : {2, 5, 12})
+      EXPECT_TRUE(alone == call.run(context(threads))) << threads;
+  }
+}
+
+TEST_P(DeltaRule, StridesChangeNoBit) {
+  for (const DType dtype : test::kFloatTypes) {
+    RuleCase call({1, 40, 2, 2, 18, 21}, dtype, {0, 2, 40});
+    call.kept = dtype == DType::f16 ? 2 : 0;
+    const RuleResults dense = call.run(context());
+    for (const test::Layout layout : test::kLayouts)
+      EXPECT_TRUE(dense == call.run(context(), layout));
+  }
+}
+
+TEST_P(DeltaRule, ASequenceMayBeCutAnywhere) {
+  for (const DType dtype : {DType::f32, DType::bf16}) {
+    const RuleCase whole({1, 70, 1, 1, 16, 16}, dtype);
+    const RuleResults expected = whole.expected();
+    const std::vector<double> o = expected.o.values();
+    for (const int64_t cut : {1, 63, 64, 65}) {
+      const Buffer state =
+          whole.part(0, cut, whole.tensors.at("initial_state")).run(context()).state;
+      const RuleResults rest = whole.part(cut, 70, state).run(context());
+      const Buffer tail = Buffer::of(DType::f64, rest.o.shape(), std::span(o).subspan(cut * 16));
+      EXPECT_TRUE(is_close(rest, {tail, expected.state, expected.last_states}, limit(dtype)))
+          << cut;
+    }
+  }
+}
+
+TEST_P(DeltaRule, NothingLeaksBetweenSequencesOrBackInTime) {
+  RuleCase call({1, 50, 1, 1, 16, 16}, DType::bf16, {0, 7, 7, 21, 22, 50});
+  check(call);
+  const RuleResults clean = call.run(context());
+  for (const char* name : {"q", "k", "v"}) call.tensors[name].set(12 * 16, NAN);
+  call.tensors["g"].set(12, NAN);
+  const RuleResults spoilt = call.run(context());
+  for (int64_t i = 0; i < clean.o.size(); ++i)
+    ASSERT_EQ(spoilt.o[i] == clean.o[i], i / 16 < 12 || i / 16 >= 21) << "token " << i / 16;
+  for (int64_t i = 0; i < clean.state.size(); ++i)
+    ASSERT_EQ(spoilt.state[i] == clean.state[i], i / 256 != 2) << "sequence " << i / 256;
+}
+
+TEST_P(DeltaRule, StrongDecaysLoseNothing) {
+  for (const DType dtype : {DType::f32, DType::bf16}) {
+    for (const double strong : {-25.0, -1e30, -HUGE_VAL}) {
+      RuleCase call({1, 70, 1, 2, 16, 16}, dtype, {0, 2, 70});
+      // Head 0 has nothing else. Head 1 has faint decays after a run of them.
+      fill(call.tensors["g"], [=](int64_t i) { return i % 2 == 0 || i < 50 ? strong : -1e-3; });
+      check(call);
+    }
+  }
+}
+
+TEST_P(DeltaRule, RepeatedKeysDoNotPileUpRounding) {
+  RuleCase call({1, 128, 1, 1, 32, 16}, DType::bf16);
+  const Buffer k = call.tensors["k"];
+  fill(call.tensors["k"], [&](int64_t i) { return k[i % 32] + 0.01 * k[i]; });
+  fill(call.tensors["g"], [](int64_t) { return -1e-3; });
+  call.tensors.erase("beta");
+  call.tensors.erase("initial_state");
+  check(call);
+}
+
+TEST_P(DeltaRule, TakesRawGatesAndUnnormalisedKeys) {
+  RuleCase call({1, 40, 2, 2, 16, 16}, DType::f32, {0, 1, 40});
+  call.options = {.scale = 0.3, .beta_sigmoid = true, .allow_neg_eigval = true};
+  const Buffer k = call.tensors["k"];
+  fill(call.tensors["k"], [&](int64_t i) { return k[i] / 6; });
+  fill(call.tensors["g"], [](int64_t i) { return i == 9 ? 200 : 3 * std::sin(i); });
+  call.tensors["A_log"] = Buffer::of(DType::bf16, {2}, std::array{-3.0, 0.5});
+  call.tensors["dt_bias"] = Buffer::of(DType::f16, {2}, std::array{1.0, -2.0});
+  check(call);
+}
+
+TEST_P(DeltaRule, UpdatesOnlyTheNamedRowsOfAPool) {
+  RuleCase call({1, 12, 1, 2, 16, 20}, DType::f32, {0, 2, 2, 12});
+  std::mt19937 random(1);
+  call.tensors["initial_state"] = Buffer::normal(random, DType::f32, {5, 2, 16, 20});
+  call.tensors["state_indices"] = Buffer::integers(std::array<int64_t, 3>{4, 0, 2});
+  call.in_place = true;
+  check(call);
+}
+
+TEST_P(DeltaRule, KeepsTheLastStates) {
+  for (const int64_t kept : {1, 4}) {
+    RuleCase call({1, 46, 1, 2, 16, 16}, DType::f32, {0, 0, 2, 6, 46});
+    call.kept = kept;
+    check(call);
+  }
+}
+
+TEST_P(DeltaRule, MatchesThePeers) {
+  static const auto kFiles = test::read_vectors("gdn");
+  if (kFiles.empty()) GTEST_SKIP() << "no delta-rule vectors; set TILEWRIGHT_VECTORS";
+  for (const test::VectorFile& file : kFiles) {
+    if (file.text.at("op") != "gated_delta_rule") continue;
+    RuleCase call;
+    call.tensors = file.tensors;
+    call.options = {file.numbers.at("scale"), file.number("use_qk_l2norm_in_kernel", 0) != 0};
+    const auto compare = [&](double tolerance) {
+      const RuleResults got = call.run(context());
+      const RuleResults expected{file.tensors.at("o"), file.tensors.at("final_state"),
+                                 got.last_states};
+      EXPECT_TRUE(is_close(got, expected, tolerance)) << file.name;
+    };
+    compare(file.numbers.at("tol_l2"));
+    for (const char* name : {"q", "k", "v"}) {
+      Buffer& narrow = call.tensors[name];
+      narrow = Buffer::of(DType::f32, narrow.shape(), narrow.values());
+    }
+    compare(1e-4);
+  }
+}
+
+TILEWRIGHT_TEST_ON(test::kFloatLevels, DeltaRule);
+
+TEST(DeltaRulePlan, SplitsAHeadOnlyForIdleThreads) {
+  const auto tasks = [](int64_t heads, int threads) {
+    const Array q{nullptr, DType::bf16, {1, 4096, heads, 128}, {}};
+    const gdn::Plan plan =
+        gdn::make_plan({q, q, q, {}, {{0, 0, 0, 4096, 0}}, {}}, threads, 1 << 20);
+    return heads * plan.tasks_per_key_head;
+  };
+  EXPECT_EQ(tasks(4, 2), 4);
+  EXPECT_EQ(tasks(1, 2), 2);
+  EXPECT_EQ(tasks(4, 16), 16);
+}
+
+TEST(DeltaRuleMemory, LargeInputsTakeNoMoreScratch) {
+  const auto scratch = [](int64_t tokens) {
+    Workspace workspace;
+    RuleCase({1, tokens, 1, 1, 16, 16}, DType::bf16).run({.threads = 1, .workspace = &workspace});
+    return workspace.capacity();
+  };
+  EXPECT_EQ(scratch(64), scratch(100'000));
+}
+
+}  // namespace
+}  // namespace tilewright
