@@ -71,6 +71,11 @@ class MoE {
   void experts(const ConstTensor& x, const ConstTensor& ids, const ConstTensor& weights,
                const Tensor& y, const Context& context = {}) const;
 
+  // Writes the routed experts' weights back out, bit for bit, in the shapes and the type that they
+  // were given in. Not for i8.
+  void unpack(const Tensor& w_gate, const Tensor& w_up, const Tensor& w_down,
+              const Context& context = {}) const;
+
   std::size_t packed_bytes() const;
 
  private:

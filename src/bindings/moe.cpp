@@ -55,6 +55,14 @@ void experts(const MoE& layer, const AnyArray& x, const AnyArray& ids, const Any
                 {threads});
 }
 
+void unpack(const MoE& layer, const nb::dict& given_arrays, const nb::dict& given_options) {
+  Arrays arrays(given_arrays);
+  const Tensor gate = arrays["w_gate"], up = arrays["w_up"], down = arrays["w_down"];
+  const Context context = read_context(given_options);
+  const nb::gil_scoped_release unlocked;
+  layer.unpack(gate, up, down, context);
+}
+
 void quantize(const nb::dict& given_arrays, const nb::dict& given_options) {
   Arrays arrays(given_arrays);
   const QuantizeInputs inputs{arrays["w"]};
@@ -71,6 +79,7 @@ void bind_moe(nb::module_& module) {
       .def("forward", forward)
       .def("route", route)
       .def("experts", experts)
+      .def("unpack", unpack)
       .def("packed_bytes", &MoE::packed_bytes);
   module.def("pack_moe", make_layer);
   module.def("quantize_int8", quantize);

@@ -1,6 +1,7 @@
 #include "matrix/kernel.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "core/cpu.h"
 #include "core/dispatch.h"
@@ -53,6 +54,21 @@ void Kernel::pack_b(Source from, Form form, int n, int k, PanelB to) const {
   if (products_->encode_b == nullptr) return;
   for (int col = 0; col < n; col += panel_cols()) {
     products_->encode_b(part(to, 0, col).data, panel_bytes(k) / (4 * panel_cols()));
+  }
+}
+
+void Kernel::unpack_b(PanelB from, int col, int n, int k, Destination to) const {
+  const int bytes = k * size_of(b_type());
+  // A cache line of every row at a time, so that the lines read from the panel stay in L1.
+  for (int start = 0; start < bytes; start += kCacheLine) {
+    const int count = std::min<int>(kCacheLine, bytes - start);
+    for (int row = 0; row < n; ++row) {
+      const std::byte* words =
+          part(from, start / size_of(b_type()), col + row).data + (col + row) % panel_cols() * 4;
+      std::byte line[kCacheLine];
+      for (int at = 0; at < count; at += 4) std::memcpy(line + at, words + at * panel_cols(), 4);
+      std::memcpy(to.data + row * to.stride + start, line, count);
+    }
   }
 }
 

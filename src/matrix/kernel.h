@@ -48,6 +48,9 @@ class Kernel {
     transfers_->copy_a(operand(), from, form, m, k, k_step(), to);
   }
   void pack_b(Source from, Form form, int n, int k, PanelB to) const;
+  // Undoes pack_b's transposed form for columns [col, col + n) of a float B, bit for bit. `to` has
+  // B's type.
+  void unpack_b(PanelB from, int col, int n, int k, Destination to) const;
   // Widens the caller's matrix into C, for a product to add to.
   void load_c(Source from, int m, int n, BlockC to) const {
     transfers_->copy_a(DType::f32, from, Form::plain, m, n, 1, to.as_a());

@@ -100,6 +100,12 @@ class MoE:
         """The memory that the packed weights take."""
         return self._packed.core.packed_bytes()
 
+    def unpack(self, w_gate: Array, w_up: Array, w_down: Array) -> None:
+        """Writes the routed experts' float weights, bit for bit, into arrays like the originals."""
+        given = {"w_gate": w_gate, "w_up": w_up, "w_down": w_down}
+        targets = {name: FRONT.target(name, array, w_gate) for name, array in given.items()}
+        FRONT.call(self._packed.core.unpack, targets, {}, any_strides=True)
+
     def __call__(self, x: ArrayT) -> ArrayT:
         """The whole layer. x is [N, D] of float32, bfloat16 or float16, and so is the result."""
         if is_traced(FRONT.operand("x", x, x)):
@@ -124,7 +130,7 @@ class MoE:
         """
         x = FRONT.operand("x", x, x)
         choices = FRONT.small("ids", ids, x), FRONT.scales("weights", weights, x)
-        if is_traced(x) or is_traced(choices[1]):
+        if is_traced(x, choices[1]):
             from tilewright._torch.moe import experts
 
             return cast(ArrayT, experts(self._packed, x, *choices))

@@ -52,6 +52,10 @@ struct Layer {
   const Bank& routed() const { return banks[0]; }
   const Bank& shared() const { return banks[1]; }  // its count is 0 or 1
 
+  // The routed experts' float weights, as they were given.
+  void unpack(const MutableArray& gate, const MutableArray& up, const MutableArray& down,
+              const Context& context) const;
+
   MoeOptions options;
   int dim;
   matrix::Kernel kernel;

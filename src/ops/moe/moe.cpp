@@ -67,6 +67,18 @@ void MoE::experts(const ConstTensor& x, const ConstTensor& ids, const ConstTenso
               experts.shape[1], context);
 }
 
+void MoE::unpack(const Tensor& w_gate, const Tensor& w_up, const Tensor& w_down,
+                 const Context& context) const {
+  const DType dtype = state_->kernel.b_type();
+  check.that(dtype != DType::i8, "unpack needs float weights, and this layer has int8 ones");
+  const Axis experts{"E", state_->routed().count}, hidden{"H", state_->routed().hidden};
+  const Axis dim{"D", state_->dim};
+  const MutableArray gate = check.output("w_gate", w_gate, {dtype}, {experts, hidden, dim});
+  const MutableArray up = check.output("w_up", w_up, {dtype}, {experts, hidden, dim});
+  const MutableArray down = check.output("w_down", w_down, {dtype}, {experts, dim, hidden});
+  state_->unpack(gate, up, down, context);
+}
+
 size_t MoE::packed_bytes() const { return state_->memory.capacity(); }
 
 }  // namespace tilewright

@@ -1,4 +1,4 @@
-// Packing a layer's weights, once, into one allocation.
+// Packing a layer's weights, once, into one allocation, and reading them back.
 #include <algorithm>
 
 #include "core/cpu.h"
@@ -42,6 +42,10 @@ void copy_padded(const Array& from, float* to, int64_t size, auto... outer) {
 }
 
 matrix::Source rows_from(const Array& weights, int expert, int row) {
+  return {weights.at(expert, row), weights.dtype, weights.byte_stride(1)};
+}
+
+matrix::Destination rows_to(const MutableArray& weights, int expert, int row) {
   return {weights.at(expert, row), weights.dtype, weights.byte_stride(1)};
 }
 
@@ -110,6 +114,27 @@ Layer::Layer(const Problem& problem, const Context& context)
     queue.drain([&](int64_t task) {
       if (task == experts) return pack_expert(kernel, *problem.shared, shared(), 0, dim);
       pack_expert(kernel, problem.routed, routed(), static_cast<int>(task), dim);
+    });
+  });
+}
+
+void Layer::unpack(const MutableArray& gate, const MutableArray& up, const MutableArray& down,
+                   const Context& context) const {
+  const Bank& bank = routed();
+  TaskQueue queue(bank.count);
+  parallel(threads_for(context, static_cast<double>(memory.capacity())), [&](Team /*team*/) {
+    queue.drain([&](int64_t task) {
+      const auto expert = static_cast<int>(task);
+      for (int run = 0; run < bank.runs(); ++run) {
+        const int row = run * kRun, rows = std::min(kRun, bank.hidden - row);
+        const matrix::PanelB both = bank.gate_up.of(expert);
+        kernel.unpack_b(both, 2 * row, rows, dim, rows_to(gate, expert, row));
+        kernel.unpack_b(both, 2 * row + bank.width(run), rows, dim, rows_to(up, expert, row));
+      }
+      for (int row = 0; row < dim; row += kRun) {
+        kernel.unpack_b(bank.down.of(expert), row, std::min(kRun, dim - row), bank.hidden,
+                        rows_to(down, expert, row));
+      }
     });
   });
 }

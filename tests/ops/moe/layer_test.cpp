@@ -46,6 +46,21 @@ TEST_P(Moe, SizesEitherSideOfEachEdge) {
   check({65, 15, 17, 2}, {3});
 }
 
+TEST_P(Moe, UnpackingGivesTheWeightsBack) {
+  for (const test::MoeSizes& sizes :
+       {test::MoeSizes{3, 1, 1, 1}, {67, 97, 2, 1, 5}, {16, 70, 3, 1}}) {
+    for (const DType dtype : {DType::bf16, DType::f32}) {
+      MoeCase setup(sizes, dtype);
+      Buffer gate(dtype, setup.tensors["w_gate"].shape(), 1), up = gate;
+      Buffer down(dtype, setup.tensors["w_down"].shape(), 1);
+      setup.layer(context()).unpack(gate.tensor(), up.tensor(), down.tensor(), context());
+      EXPECT_TRUE(gate == setup.tensors["w_gate"] && up == setup.tensors["w_up"] &&
+                  down == setup.tensors["w_down"])
+          << name(dtype) << ", D = " << sizes.dim;
+    }
+  }
+}
+
 TEST_P(Moe, RowsOf16Then5) { check({20, 10, 1, 1}, {16, 5, 4}); }
 
 TEST_P(Moe, EveryOption) {

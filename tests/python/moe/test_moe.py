@@ -108,6 +108,22 @@ def test_the_layer_neither_changes_nor_keeps_the_originals():
     assert layer.nbytes <= 1.1 * sum(array.nbytes for array in weights.values())
 
 
+@pytest.mark.parametrize("kind", [np.asarray, as_torch])
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+def test_unpack_gives_float_weights_back(dtype, kind):
+    workload = replace(SMALL, dtype=dtype)
+    originals = [workload.weights()[name] for name in ("w_gate", "w_up", "w_down")]
+    gate, up, down = targets = [kind(np.zeros_like(array)) for array in originals]
+    with pytest.raises(ValueError, match="w_down must have shape"):
+        make(workload).unpack(gate, up, up)
+    with pytest.raises(ValueError, match="unpack needs float weights"):
+        make().unpack(gate, up, down)
+    assert not any(target.any() for target in targets)
+    make(workload).unpack(gate, up, down)
+    for target, original in zip(targets, originals, strict=True):
+        np.testing.assert_array_equal(as_f64(target), as_f64(original))
+
+
 def test_copies_share_the_weights_and_are_not_saved():
     layer, x = make(), SMALL.batch(0)
     y, twin = layer(x), copy.deepcopy(layer)
