@@ -17,6 +17,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
+CACHED := $(BIN)/python tools/cached_packages.py $(CACHE)
 # One tree gives the Python module and the C++ tests, from the same objects.
 INSTALL := $(PIP) --no-build-isolation --editable . -Cbuild-dir=build/release
 CHECKED := TILEWRIGHT_TESTS=ON TILEWRIGHT_WERROR=ON CMAKE_CXX_COMPILER_LAUNCHER=ccache
@@ -51,8 +52,12 @@ test-debug: test-tools
 	cmake --build build/debug
 	$(CTEST) build/debug --tests-regex 'qemu|isolated'
 
+# The environment has the newest transformers; tw.patch is also tested on the oldest that it serves.
+# That brings an older huggingface_hub, which lacks the pytest plugin that the newer one announces.
 test-python: build-checked
 	$(BIN)/pytest -q
+	oldest=$$($(CACHED) path transformers==5.17.0) && \
+	  PYTHONPATH=$$oldest $(BIN)/pytest -q --disable-plugin-autoload tests/python/patch/models
 
 sanitize: test-tools
 	cmake -B build/sanitize $(CHECKED:%=-D%) -DTILEWRIGHT_SANITIZE=ON \
@@ -87,5 +92,5 @@ test-tools:
 
 .venv/test-ready: .venv/build-ready | test-tools
 	$(PIP) --group test
-	$(BIN)/python tools/link_torch.py $(CACHE)
+	$(CACHED) link torch
 	@touch $@

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 _MODULES = {
     "torch": ("torch",),
     "recommender": ("torch", "pandas", "safetensors"),
+    "transformers": ("torch", "transformers"),
     "plot": ("matplotlib",),
 }
 

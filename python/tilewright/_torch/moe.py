@@ -1,26 +1,15 @@
 """tilewright::moe, moe_route and moe_experts, which take a layer's handle, and quantize_int8."""
 
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from tilewright._arrays import empty
 from tilewright._torch import register
+from tilewright._torch.inference import refuse_backward
 from tilewright.moe import kernels
-from tilewright.moe.kernels import Packed, new_choices
-
-
-def _refuse(gradient: Tensor, shape: list[int]) -> NoReturn:
-    raise RuntimeError("MoE has no backward pass: it is for inference")
-
-
-# An operator of its own, so that it raises when a backward pass runs, not when one is compiled.
-_refusal = register(
-    "moe_backward(Tensor gradient, SymInt[] shape) -> Tensor",
-    run=_refuse,
-    allocate=lambda gradient, shape: gradient.new_empty(shape),
-)
+from tilewright.moe.kernels import Packed, Registered, new_choices
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -29,28 +18,28 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
 
 def _backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
     return tuple(
-        _refusal(gradients[-1], like[0]).to(like[1]) if needed else None
+        refuse_backward("MoE", gradients[-1], like[0]).to(like[1]) if needed else None
         for like, needed in zip(ctx.inputs, ctx.needs_input_grad, strict=True)
     )
 
 
 _forward = register(
     "moe(Tensor layer, Tensor x) -> Tensor",
-    run=lambda layer, x: Packed.by_handle[int(layer)].forward(x),
+    run=lambda layer, x: Registered.by_handle[int(layer)].forward(x),
     allocate=lambda layer, x: empty(x, x.shape),
     backward=_backward,
     save=_save,
 )
 _route = register(
     "moe_route(Tensor layer, Tensor x, SymInt top_k) -> (Tensor, Tensor)",
-    run=lambda layer, x, top_k: Packed.by_handle[int(layer)].route(x),
+    run=lambda layer, x, top_k: Registered.by_handle[int(layer)].route(x),
     allocate=lambda layer, x, top_k: new_choices(x, top_k),
     backward=_backward,
     save=_save,
 )
 _experts = register(
     "moe_experts(Tensor layer, Tensor x, Tensor ids, Tensor weights) -> Tensor",
-    run=lambda layer, *arrays: Packed.by_handle[int(layer)].experts(*arrays),
+    run=lambda layer, *arrays: Registered.by_handle[int(layer)].experts(*arrays),
     allocate=lambda layer, x, *choices: empty(x, x.shape),
     backward=_backward,
     save=_save,
@@ -70,7 +59,7 @@ def route(layer: Packed, x: Any) -> Any:
     return _route(torch.from_numpy(layer.handle), x, layer.top_k)
 
 
-def experts(layer: Packed, x: Tensor, ids: Tensor, weights: Tensor) -> Any:
+def experts(layer: Registered, x: Tensor, ids: Tensor, weights: Tensor) -> Any:
     return _experts(torch.from_numpy(layer.handle), x, ids, weights)
 
 

@@ -15,17 +15,22 @@ QUANTIZE = Front("quantize_int8")
 _handles = itertools.count()
 
 
-class Packed:
+class Registered:
     """A torch operator takes only tensors and numbers, so it finds its layer by `handle`."""
 
-    by_handle: ClassVar["WeakValueDictionary[int, Packed]"] = WeakValueDictionary()
+    by_handle: ClassVar["WeakValueDictionary[int, Any]"] = WeakValueDictionary()
 
-    def __init__(self, core: _core.PackedMoE, top_k: int) -> None:
-        self.core = core
-        self.top_k = top_k
+    def __init__(self) -> None:
         # An array, because torch.compile would compile anew for each layer's int.
         self.handle = np.array(next(_handles))
-        Packed.by_handle[int(self.handle)] = self
+        Registered.by_handle[int(self.handle)] = self
+
+
+class Packed(Registered):
+    def __init__(self, core: _core.PackedMoE, top_k: int) -> None:
+        super().__init__()
+        self.core = core
+        self.top_k = top_k
 
     def __deepcopy__(self, memo: object) -> "Packed":
         return self  # it never changes

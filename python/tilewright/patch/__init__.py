@@ -15,8 +15,9 @@ from tilewright.patch.rule import Rule, restore
 if TYPE_CHECKING:
     from torch.nn import Module
 
-# Each is a module of this package with a tuple RULES. They import torch, so they load on first use.
-OPS = ("hstu",)
+# Each is a module of this package with a tuple RULES, and INT8_RULES if it has a quantised form.
+# They import torch, so they load on first use.
+OPS = ("hstu", "rmsnorm", "moe", "gdn")
 
 
 @dataclass(frozen=True)
@@ -38,23 +39,29 @@ def patch(
 ) -> PatchReport:
     """Runs the layers of `model` that Tilewright knows on its kernels. A second call does no harm.
 
-    Only methods change, and only on this model's modules. The modules, their classes, parameters
-    and hooks stay, so optimisers and checkpoints carry on.
+    Only this model changes. Its modules, their classes, parameters and hooks stay, so optimisers
+    and checkpoints carry on. docs/transformers.md and docs/migrating.md list the known layers.
 
     Args:
         model: a torch module, which may itself be the layer.
         ops: the operators to use, of those in OPS; None for all.
-        quantize: must be None, since no operator that is patched in has a quantised form.
+        quantize: "int8" runs routed experts as W8A8. The model keeps its float weights too.
 
     Raises:
         ValueError: if the model has no module of a known class.
     """
     _check_model("patch", model)
-    rules = _rules(ops)
-    if quantize is not None:
-        raise ValueError(
-            f"patch: quantize must be None, since no rule has a quantised form, got {quantize!r}"
-        )
+    names = _names(ops)
+    if quantize not in (None, "int8"):
+        raise ValueError(f"patch: quantize must be None or 'int8', got {quantize!r}")
+    rules = _rules(names, "RULES")
+    if quantize:
+        quantized = _rules(names, "INT8_RULES")
+        if not any(rule.matches(module) for module in model.modules() for rule in quantized):
+            raise ValueError(
+                f"patch: quantize must be None unless routed experts are patched, got {quantize!r}"
+            )
+        rules = quantized + rules  # the first that matches is used
     chosen, skipped = {}, {}
     for name, module in model.named_modules():
         if rule := next((rule for rule in rules if rule.matches(module)), None):
@@ -64,8 +71,8 @@ def patch(
                 chosen[name] = rule, module
     if not chosen and not skipped:
         raise ValueError(
-            f"patch: nothing matched: model must hold a "
-            f"{' or '.join(rule.class_name for rule in rules)}, got a {type(model).__name__} "
+            f"patch: nothing matched: model must hold one of "
+            f"{', '.join(rule.class_name for rule in rules)}; got a {type(model).__name__} "
             f"with none"
         )
     for rule, module in chosen.values():
@@ -77,7 +84,7 @@ def patch(
 
 
 def unpatch(model: "Module") -> None:
-    """Gives every patched module of `model` its own methods back."""
+    """Gives every patched module of `model` its own methods and its plain weights back."""
     _check_model("unpatch", model)
     for module in model.modules():
         restore(module)
@@ -88,8 +95,13 @@ def _check_model(function: str, model: object) -> None:
         raise TypeError(f"{function}: model must be a torch module, got {type(model).__name__}")
 
 
-def _rules(ops: str | Iterable[str] | None) -> list[Rule]:
+def _names(ops: str | Iterable[str] | None) -> tuple[str, ...]:
     names = OPS if ops is None else (ops,) if isinstance(ops, str) else tuple(ops)
     if not names or any(name not in OPS for name in names):
         raise ValueError(f"patch: ops must be None or some of {', '.join(OPS)}, got {ops!r}")
-    return [rule for name in names for rule in import_module(f"{__name__}.{name}").RULES]
+    return names
+
+
+def _rules(names: Iterable[str], table: str) -> list[Rule]:
+    modules = [import_module(f"{__name__}.{name}") for name in names]
+    return [rule for module in modules for rule in getattr(module, table, ())]

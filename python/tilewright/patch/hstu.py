@@ -9,15 +9,10 @@ from tilewright.hstu import TimeBias, hstu_attention
 from tilewright.nn import hstu_layer
 from tilewright.nn.kv_cache import spread
 from tilewright.nn.stu_layer import STULayer
+from tilewright.patch.calls import served
 from tilewright.patch.rule import Rule
 
-_TYPES = (torch.float32, torch.bfloat16, torch.float16)
 _BUCKET_WIDTH = 0.301  # in the natural logarithm of a time difference; the kernel's and the paper's
-
-
-def _served(x: object) -> bool:
-    """Asked on each call, because a model may be moved or cast after it is patched."""
-    return isinstance(x, Tensor) and x.device.type == "cpu" and x.dtype in _TYPES
 
 
 def _stu_objection(layer: Any) -> str | None:
@@ -25,12 +20,12 @@ def _stu_objection(layer: Any) -> str | None:
 
 
 def stu_forward(layer: Any, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-    kind = STULayer if _served(x) else type(layer)
+    kind = STULayer if served(x) else type(layer)
     return kind.forward(layer, x, *args, **kwargs)
 
 
 def stu_cached_forward(layer: Any, delta_x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-    kind = STULayer if _served(delta_x) else type(layer)
+    kind = STULayer if served(delta_x) else type(layer)
     return kind.cached_forward(layer, delta_x, *args, **kwargs)
 
 
@@ -76,7 +71,7 @@ def research_forward(
     bias_fits = all_timestamps is None or (
         all_timestamps.shape[-1] == n and tables._pos_w.shape[0] == 2 * n - 1
     )
-    if caching or not (_served(x) and bias_fits and _is_causal(invalid_attn_mask)):
+    if caching or not (served(x) and bias_fits and _is_causal(invalid_attn_mask)):
         arguments = x, x_offsets, all_timestamps, invalid_attn_mask, delta_x_offsets, cache
         return type(unit).forward(unit, *arguments, return_cache_states)
 

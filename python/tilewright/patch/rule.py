@@ -1,9 +1,18 @@
 """What an operator tells `patch`, and how a method is replaced on one module and given back."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
+
+
+class State(ABC):
+    """What a rule's methods keep between calls. It is the module's attribute `_tilewright`."""
+
+    @abstractmethod
+    def release(self) -> None:
+        """Leaves the module's parameters as they would be had it never been patched."""
 
 
 @dataclass(frozen=True)
@@ -13,11 +22,12 @@ class Rule:
     class_name: str
     attributes: tuple[str, ...]
     """All that the methods read. A namesake that lacks one is left alone."""
-    objection: Callable[[Any], str | None]
-    """Why the methods cannot serve a module with these settings, if they cannot."""
     methods: Mapping[str, Callable[..., Any]]
     """Module-level functions, so that a patched model can be pickled. Each takes the module first,
     and passes a call that it cannot serve to the method of the module's class."""
+    objection: Callable[[Any], str | None] = lambda module: None
+    """Why the methods cannot serve a module with these settings, if they cannot."""
+    state: Callable[[Any], State] | None = None
 
     def matches(self, module: object) -> bool:
         return any(base.__name__ == self.class_name for base in type(module).__mro__)
@@ -36,6 +46,9 @@ class Rule:
         return self.objection(module)
 
     def apply(self, module: object) -> None:
+        restore(module)
+        if self.state:
+            vars(module)["_tilewright"] = self.state(module)
         for name, function in self.methods.items():
             setattr(module, name, _Method(function, module))
 
@@ -49,5 +62,7 @@ class _Method(partial[Any]):
 
 def restore(module: object) -> None:
     for name, value in list(vars(module).items()):
-        if isinstance(value, _Method):
+        if isinstance(value, State):
+            value.release()
+        if isinstance(value, State | _Method):
             delattr(module, name)
