@@ -5,7 +5,7 @@ it. Whatever touches those values first moves them back and drops the layer, and
 again. So saving, loading, casting, copying and editing all meet ordinary parameters.
 
 The values stay in the parameters too if the layer is int8, which could not give them back, and
-while another tensor shares their memory, which could then not be freed anyway.
+while something else needs their memory.
 """
 
 import threading
@@ -173,5 +173,7 @@ def _empty_like(parameter: Tensor) -> Tensor:
 
 
 def _is_shared(tensor: Tensor) -> bool:
-    # One use is the tensor's, and one that of the storage object made for asking.
-    return bool(torch._C._storage_Use_Count(tensor.untyped_storage()._cdata) > 2)
+    """With a view, or with an autograd graph, whose backward would read it unwatched."""
+    # One use of the memory is the tensor's, and one that of the storage object made for asking.
+    views = torch._C._storage_Use_Count(tensor.untyped_storage()._cdata) - 2
+    return bool(views > 0 or tensor._use_count() > 1)

@@ -184,6 +184,14 @@ def test_inference_mode_leaves_no_mark_on_the_parameters():
     torch.testing.assert_close(experts(model).down_proj.grad, 2 * experts(model).down_proj)
 
 
+def test_a_call_does_not_take_the_weights_from_a_pending_backward():
+    ours, theirs = pair(FAMILY)
+    penalty = experts(ours).down_proj.square().sum()
+    logits(ours)
+    penalty.backward()
+    torch.testing.assert_close(experts(ours).down_proj.grad, 2 * experts(theirs).down_proj)
+
+
 def test_a_model_made_in_inference_mode():
     expected = tiny(FAMILY)
     with torch.inference_mode():
