@@ -20,7 +20,7 @@ struct RmsNormInputs {
   ConstTensor x;                             // [..., H]
   std::optional<ConstTensor> residual = {};  // x's shape and type
   std::optional<ConstTensor> weight = {};    // [H]
-  std::optional<ConstTensor> gate = {};      // x's shape
+  std::optional<ConstTensor> gate = {};      // x's shape; not together with a residual
 };
 
 // Both have x's shape and type.

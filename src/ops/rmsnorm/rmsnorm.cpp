@@ -26,6 +26,7 @@ Problem validate(const Checker& check, const RmsNormInputs& in, const RmsNormOpt
   const int64_t width = shape.size() > 0 ? shape[shape.size() - 1] : 0;
   check.that(width >= 1 && width <= kMaxWidth, "x must have shape [..., H] with H in [1, ",
              kMaxWidth, "], got ", shape);
+  check.that(!in.residual || !in.gate, "residual and gate must not both be given, got both");
   if (in.residual) {
     problem.residual = check.input_shaped("residual", *in.residual, {in.x.dtype}, shape);
   }
@@ -89,7 +90,6 @@ Outputs validate(const Checker& check, const Problem& problem, const RmsNormOutp
   const Writes sum(check, "residual_out", *outputs.residual_out);
   sum.in_place_or_apart_from("x", problem.x);
   sum.in_place_or_apart_from("residual", problem.residual);
-  sum.apart_from("gate", problem.gate);  // which is read after the sum is stored
   sum.apart_from("weight", problem.weight);
   sum.apart_from("y", outputs.y);
   return outputs;

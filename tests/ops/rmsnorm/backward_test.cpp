@@ -68,7 +68,8 @@ TEST_P(RmsNormBackward, EveryVariantAndMixOfTypes) {
 TEST_P(RmsNormBackward, SizesEitherSideOfEachEdge) {
   for (const Dims& shape : std::initializer_list<Dims>{
            {0, 5}, {7}, {5, 1}, {32, 15}, {33, 16}, {5, 13, 17}, {2, 257}}) {
-    check(NormCase::draw(shape, DType::f32, true, DType::f32, DType::f32));
+    check(NormCase::draw(shape, DType::f32, true, DType::f32));
+    check(NormCase::draw(shape, DType::f32, false, DType::f32, DType::f32));
   }
 }
 

@@ -31,7 +31,8 @@ TEST_P(RmsNorm, EveryVariantAndMixOfTypes) {
       for (const auto gate : choices) {
         for (const RmsNormRounding rounding : kRoundings) {
           for (const bool residual : {false, true}) {
-            NormCase call = NormCase::draw({2, 21}, dtype, residual, weight, gate);
+            if (residual && gate) continue;
+            NormCase call = NormCase::draw({18, 21}, dtype, residual, weight, gate);
             call.options = {0.25, residual ? 1.0 : 0.0, rounding};
             check(call);
           }
@@ -47,7 +48,10 @@ TEST_P(RmsNorm, SizesEitherSideOfEachEdge) {
                                            {16, 16},  {17, 17},  {33, 3},  {2, 3, 33}, {18, 129},
                                            {3, 1024}, {2, 1025}, {2, 2049}};
   for (const DType dtype : test::kFloatTypes) {
-    for (const Dims& shape : shapes) check(NormCase::draw(shape, dtype, true, dtype, dtype));
+    for (const Dims& shape : shapes) {
+      check(NormCase::draw(shape, dtype, true, dtype));
+      check(NormCase::draw(shape, dtype, false, dtype, dtype));
+    }
   }
 }
 
@@ -116,23 +120,28 @@ TEST_P(RmsNorm, ZerosAndSubnormalsSurvive) {
 
 TEST_P(RmsNorm, NanAndInfinityStayInTheirRows) {
   for (const DType dtype : test::kFloatTypes) {
-    NormCase call = NormCase::draw({8, 20}, dtype, true, dtype, dtype);
+    NormCase call = NormCase::draw({8, 20}, dtype, true, dtype);
     call.x.set(20 + 19, NAN);
     call.x.set(60 + 2, HUGE_VAL);
     call.x.set(100 + 3, HUGE_VAL);
     call.residual->set(100 + 3, -HUGE_VAL);
-    int at = 140;
-    for (const double z : {double{NAN}, HUGE_VAL, -HUGE_VAL, -3e38, -90.0, 90.0}) {
-      call.gate->set(at++, z);
-    }
     const Buffer y = check(call).y;
     EXPECT_TRUE(std::isnan(y[20]) && std::isfinite(y[40]) && y[60] == 0 && std::isnan(y[62]));
   }
 }
 
+TEST_P(RmsNorm, ExtremeGates) {
+  const std::array gates{double{NAN}, HUGE_VAL, -HUGE_VAL, -3e38, -90.0, 90.0};
+  for (const DType dtype : test::kFloatTypes) {
+    NormCase call = NormCase::draw({6}, dtype, false, dtype);
+    call.gate = Buffer::of(dtype, {6}, gates);
+    check(call);
+  }
+}
+
 TEST_P(RmsNorm, InPlaceGivesTheSameBits) {
   for (const DType dtype : test::kFloatTypes) {
-    const NormCase call = NormCase::draw({19, 37}, dtype, true, dtype, dtype);
+    const NormCase call = NormCase::draw({35, 37}, dtype, true, dtype);
     const NormCase::Results expected = call.run(context());
     const auto overwrite = [&](const auto& choose) {
       NormCase own = call;
@@ -143,7 +152,11 @@ TEST_P(RmsNorm, InPlaceGivesTheSameBits) {
     };
     overwrite([](NormCase& c) { return std::pair(&c.x, &*c.residual); });
     overwrite([](NormCase& c) { return std::pair(&*c.residual, &c.x); });
-    overwrite([](NormCase& c) { return std::pair(&*c.gate, &c.x); });
+
+    NormCase gated = NormCase::draw({35, 37}, dtype, false, dtype, dtype);
+    const Buffer y = gated.run(context()).y;
+    rmsnorm(gated.inputs(), {gated.gate->tensor()}, {}, context());
+    EXPECT_EQ(gated.gate->values(), y.values());
   }
 }
 

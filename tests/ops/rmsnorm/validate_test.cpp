@@ -30,7 +30,7 @@ class RmsNormErrors : public testing::Test {
 
   std::mt19937 random{3};
   Buffer memory = Buffer::normal(random, DType::f32, {800});
-  RmsNormInputs in{at(0), at(100), at(200, {8}), at(300)};
+  RmsNormInputs in{at(0), at(100), at(200, {8})};
   RmsNormOutputs out{at(400), at(500)};
   RmsNormOptions options;
 };
@@ -44,7 +44,7 @@ TEST_F(RmsNormErrors, ShapesAndTypes) {
   refuse(in.residual, at(100, {8}), "residual must have shape [4, 8], got [8]");
   refuse(in.residual->dtype, DType::f16, "residual must be float32, got float16");
   refuse(in.weight, at(200, {7}), "weight must have shape [H = 8], got [7]");
-  refuse(in.gate, at(300, {3, 8}), "gate must have shape [4, 8]");
+  refuse(in.gate, at(300), "residual and gate must not both be given");
   refuse(out.y, at(400, {4, 7}), "y must have shape [4, 8]");
   refuse(out.residual_out->dtype, DType::bf16, "residual_out must be float32");
   refuse(out.residual_out, {}, "must be given together");
@@ -62,18 +62,24 @@ TEST_F(RmsNormErrors, Overlaps) {
   refuse(out.y, at(8), "y must be x itself or not overlap it");
   refuse(out.y, at(0, {4, 8}, {9, 1}), "y must be x itself");
   refuse(out.y, at(131), "y must be residual itself");
-  refuse(out.y, at(269), "y must be gate itself");
   refuse(out.y, at(200), "y must not overlap weight");
   refuse(out.y, at(400, {4, 8}, {7, 1}), "y is written, so its rows must not overlap");
   refuse(out.y, at(400, {4, 8}, {0, 1}), "must not be broadcast");
   refuse(out.residual_out, at(1), "residual_out must be x itself");
   refuse(out.residual_out, at(101), "residual_out must be residual itself");
   refuse(out.residual_out, at(207), "residual_out must not overlap weight");
-  refuse(out.residual_out, at(300), "residual_out must not overlap gate");
   refuse(out.residual_out, at(400), "residual_out must not overlap y");
 }
 
+TEST_F(RmsNormErrors, Gate) {
+  in = {.x = in.x, .gate = at(300)};
+  out.residual_out.reset();
+  refuse(in.gate, at(300, {3, 8}), "rmsnorm: gate must have shape [4, 8]");
+  refuse(out.y, at(269), "y must be gate itself");
+}
+
 TEST_F(RmsNormErrors, Gradients) {
+  in = {.x = in.x, .weight = in.weight, .gate = at(300)};
   const auto refuse_backward = [&](const Tensor& dy, const RmsNormGradients& d, const char* text) {
     expect_refused([&] { rmsnorm_backward({in, dy}, d); }, text);
   };

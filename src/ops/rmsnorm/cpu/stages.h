@@ -35,7 +35,7 @@ struct ForwardRows {
   MutableRows y;
   Rows residual = {};
   MutableRows residual_out = {};  // present if the residual is
-  Rows gate = {};
+  Rows gate = {};                 // absent if the residual is present
 };
 
 struct BackwardRows {

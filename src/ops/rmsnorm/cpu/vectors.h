@@ -1,6 +1,7 @@
 // What the forward and backward stages share. For files that are compiled per level.
 #pragma once
 
+#include "ops/rmsnorm/cpu/stages.h"
 #include "simd/convert.h"
 #include "simd/elementary.h"
 
@@ -34,6 +35,12 @@ struct Columns {
     simd::store_first(to, v, count * kSize);
   }
 
+  // True once in each cache line's worth of a row.
+  template <DType T>
+  TILEWRIGHT_INLINE bool starts_line() const {
+    return first * size_of(T) % kCacheLine == 0;
+  }
+
   // The same columns of a padded row, which needs no mask.
   TILEWRIGHT_INLINE Columns whole() const { return {first, kLanes}; }
 };
@@ -45,6 +52,39 @@ TILEWRIGHT_INLINE void for_columns(int width, const Body& body) {
   for (; first + kLanes <= width; first += kLanes) body(Columns{first, kLanes});
   if (first < width) body(Columns{first, static_cast<int>(width - first)});
 }
+
+// Covers memory's latency at one core's bandwidth. Hardware prefetchers stop at each page, and
+// alone they leave rows beyond the cache 1.5 times slower.
+inline constexpr int kAheadBytes = 2048;
+
+// One tensor's rows, of type T, with the distance to what a pass reaches a little later.
+template <DType T, class Byte>
+class Stream {
+ public:
+  TILEWRIGHT_INLINE Stream(BasicRows<Byte> rows, int width) : rows_(rows) {
+    const int bytes = width * size_of(T);
+    if (rows.stride != bytes) ahead_ = rows.stride * ceil_div(kAheadBytes, bytes);
+  }
+
+  TILEWRIGHT_INLINE Byte* operator[](int64_t row) const { return rows_[row]; }
+  TILEWRIGHT_INLINE void prefetch(int64_t row, Columns at) const {
+    __builtin_prefetch(rows_[row] + ahead_ + at.first * size_of(T));
+  }
+
+  // These prefetch as they go.
+  TILEWRIGHT_INLINE Vec read(int64_t row, Columns at) const {
+    prefetch(row, at);
+    return at.load<T>(rows_[row]);
+  }
+  TILEWRIGHT_INLINE void write(int64_t row, Columns at, Vec v) const {
+    prefetch(row, at);
+    at.store<T>(rows_[row], v);
+  }
+
+ private:
+  BasicRows<Byte> rows_;
+  int64_t ahead_ = kAheadBytes;
+};
 
 // A sum of products in two chains that take turns, since a step of these loops is shorter than the
 // latency of a multiply-add.
