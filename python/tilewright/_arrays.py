@@ -89,24 +89,20 @@ def is_traced(first: Any, *others: Any) -> bool:
     return False
 
 
-def are_ready(values: Sequence[Any]) -> bool:
-    """Whether the first value, and each other but None, is a contiguous tensor, and not traced.
+def are_lendable(values: Sequence[Any]) -> bool:
+    """Whether the first value, and each other but None, is a tensor that `_core` may be offered.
 
-    Such tensors would pass `operand`, `target` and `export` unchanged, so a call that lasts a
-    microsecond may hand them to `_core` at once. This is all those checks in one loop.
+    This is the least that a call of a microsecond must check. `_core` itself refuses, before it
+    writes, any device, layout or type that it cannot read. The caller then goes the usual way,
+    through `operand` and `export`, which copy the tensor or say what is wrong with it.
     """
     torch = sys.modules.get("torch")
     if torch is None or not isinstance(values[0], torch.Tensor) or _is_watched(torch):
         return False
-    records, types, strided = torch.is_grad_enabled(), _torch_types(), torch.strided
+    plain, records = (torch.Tensor, torch.nn.Parameter), torch.is_grad_enabled()
     for value in values:
-        if value is not None and not (
-            _is_plain(torch, value)
-            and value.layout is strided
-            and not value.is_nested
-            and value.dtype in types
-            and value.is_contiguous()
-            and not (records and value.requires_grad)
+        if value is not None and (
+            type(value) not in plain or value.is_neg() or (records and value.requires_grad)
         ):
             return False
     return _lends_tensors()

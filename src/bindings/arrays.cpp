@@ -41,7 +41,8 @@ bool borrow(nb::handle object, nb::dlpack::dltensor& tensor) noexcept {
       static_cast<const ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
   if (api != nullptr && api->major_version == nb::dlpack::major_version && api->borrow != nullptr &&
       api->borrow(object.ptr(), &tensor) == 0) {
-    return true;
+    // Only NumPy's bf16 is disguised as an unsigned type.
+    return tensor.dtype.code != static_cast<int>(nb::dlpack::dtype_code::UInt);
   }
   PyErr_Clear();
   return false;
@@ -50,9 +51,9 @@ bool borrow(nb::handle object, nb::dlpack::dltensor& tensor) noexcept {
 }  // namespace
 
 bool AnyArray::open(nb::handle object) noexcept {
-  // NumPy's arrays and capsules go straight on: looking for an absent attribute is slow.
-  const bool may_lend = !PyObject_CheckBuffer(object.ptr()) && !PyCapsule_CheckExact(object.ptr());
-  if (may_lend && borrow(object, tensor_)) return true;
+  if (!PyObject_CheckBuffer(object.ptr()) && !PyCapsule_CheckExact(object.ptr())) {
+    return borrow(object, tensor_);
+  }
   if (!nb::try_cast(object, owner_, false) || !owner_.is_valid()) return false;
   tensor_ = {const_cast<void*>(owner_.data()),         {owner_.device_type(), owner_.device_id()},
              static_cast<int32_t>(owner_.ndim()),      owner_.dtype(),

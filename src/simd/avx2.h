@@ -13,6 +13,14 @@ using generic::fraction, generic::keep, generic::load_first, generic::kRegisterT
     generic::reciprocal, generic::rough_reciprocal, generic::scale_by_whole_part,
     generic::store_first;
 
+TILEWRIGHT_INLINE void store_past_cache(void* to, Vec v) {
+  _mm256_stream_ps(static_cast<float*>(to), v);
+}
+TILEWRIGHT_INLINE void store_past_cache(void* to, Halves v) {
+  _mm_stream_si128(static_cast<__m128i*>(to), as<__m128i>(v));
+}
+TILEWRIGHT_INLINE void order_stores() { _mm_sfence(); }
+
 TILEWRIGHT_INLINE Words zero_extend(Halves v) {
   return as<Words>(_mm256_cvtepu16_epi32(as<__m128i>(v)));
 }

@@ -26,6 +26,14 @@ TILEWRIGHT_INLINE void store_first(void* to, V v, int bytes) {
   }
 }
 
+TILEWRIGHT_INLINE void store_past_cache(void* to, Vec v) {
+  _mm512_stream_ps(static_cast<float*>(to), v);
+}
+TILEWRIGHT_INLINE void store_past_cache(void* to, Halves v) {
+  _mm256_stream_si256(static_cast<__m256i*>(to), as<__m256i>(v));
+}
+TILEWRIGHT_INLINE void order_stores() { _mm_sfence(); }
+
 TILEWRIGHT_INLINE Words zero_extend(Halves v) {
   return as<Words>(_mm512_cvtepu16_epi32(as<__m256i>(v)));
 }

@@ -22,6 +22,14 @@ TILEWRIGHT_INLINE void store_first(void* to, V v, int bytes) {
   __builtin_memcpy(to, &v, bytes);
 }
 
+// A store to an aligned address that need not read the line first, or leave it in any cache. It
+// pays for whole lines only. Other threads may see it late, unless order_stores() has followed.
+template <class V>
+TILEWRIGHT_INLINE void store_past_cache(void* to, V v) {
+  store(to, v);
+}
+TILEWRIGHT_INLINE void order_stores() {}
+
 TILEWRIGHT_INLINE Words zero_extend(Halves v) { return convert<Words>(v); }
 TILEWRIGHT_INLINE Halves low_halves(Words v) { return convert<Halves>(v); }
 TILEWRIGHT_INLINE Bytes low_bytes(Words v) { return convert<Bytes>(low_halves(v)); }

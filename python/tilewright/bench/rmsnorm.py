@@ -92,11 +92,12 @@ def _repeated(runner: Runner, calls: int) -> Runner:
 
 def _add_race(dtype: str, rows: int, width: int, *, quick: bool) -> Race:
     args, exact = _draw(dtype, rows, width)
-    out = empty(args[0], (rows, width)), empty(args[0], (rows, width))
-    ours = partial(tw.add_rmsnorm, *args, _EPS, out=out)
-    peers = {
-        "two copies": _two_copies(out, args[:2]),
-        "allocating": partial(tw.add_rmsnorm, *args, _EPS),
+    x, residual, weight = args
+    out = empty(x, x.shape), empty(x, x.shape)
+    ours = partial(tw.add_rmsnorm, x, residual, weight, _EPS, out=out)
+    peers: dict[str, Runner] = {
+        "two copies": _two_copies(out, (x, residual)),
+        "allocating": partial(tw.add_rmsnorm, x, residual, weight, _EPS),
         **_peers("add_then_norm", _unfused_add, args, quick),
     }
     calls = _ONE_ROW_CALLS if rows == 1 else 1

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, cast
 
-from tilewright._arrays import ArrayT, Front, are_ready, is_traced
+from tilewright._arrays import ArrayT, Front, are_lendable, is_traced
 from tilewright.norm import kernels
 from tilewright.norm.kernels import FRONT, FRONT_OF_ADD
 
@@ -90,8 +90,8 @@ def _options(front: Front, eps: Any, weight_offset: Any, rounding: Any) -> kerne
 
 def _run(front: Front, arrays: tuple[Any, ...], options: kernels.Options) -> tuple[Any, Any]:
     """`arrays` are kernels.INPUTS, then kernels.OUTPUTS."""
-    if are_ready(arrays):
-        return kernels.forward_ready(*arrays, options)
+    if are_lendable(arrays) and (results := kernels.try_forward(arrays, options)):
+        return results
     x, residual, weight, gate, y, residual_out = arrays
     for name, array in zip(kernels.INPUTS, arrays, strict=False):
         if array is not None or name == "x":
@@ -102,5 +102,5 @@ def _run(front: Front, arrays: tuple[Any, ...], options: kernels.Options) -> tup
     if is_traced(*arrays):
         from tilewright._torch.rmsnorm import forward
 
-        return forward(*arrays, options)
+        return forward(x, residual, weight, gate, y, residual_out, options)
     return kernels.forward(x, residual, weight, gate, y, residual_out, options)

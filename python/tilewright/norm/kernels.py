@@ -51,15 +51,18 @@ def forward(
     return y, residual_out
 
 
-def forward_ready(
-    x: Any, residual: Any, weight: Any, gate: Any, y: Any, residual_out: Any, options: Options
-) -> tuple[Any, Any]:
-    """The same for tensors that `are_ready`, as those of a decode step are."""
+def try_forward(arrays: tuple[Any, ...], options: Options) -> tuple[Any, Any] | None:
+    """The same for tensors that `are_lendable`, in half the time. None if C++ refuses them."""
+    x, residual, weight, gate, y, residual_out = arrays
     torch, given = sys.modules["torch"], y is not None
-    if not given:
-        y, residual_out = torch.empty_like(x), None if residual is None else torch.empty_like(x)
-    threads = torch.get_num_threads()
-    _core.rmsnorm_forward(x, residual, weight, gate, y, residual_out, *options, threads)
+    try:
+        if not given:
+            y = torch.empty_like(x, memory_format=torch.contiguous_format)
+            residual_out = None if residual is None else torch.empty_like(y)
+        threads = torch.get_num_threads()
+        _core.rmsnorm_forward(x, residual, weight, gate, y, residual_out, *options, threads)
+    except (TypeError, ValueError, RuntimeError):
+        return None
     if given:
         mark_written((y,) if residual is None else (y, residual_out))
     return y, residual_out

@@ -1,7 +1,9 @@
 #include <cmath>
 
 #include "core/check.h"
+#include "core/dispatch.h"
 #include "ops/rmsnorm/case.h"
+#include "ops/rmsnorm/cpu/stages.h"
 #include "ops/rmsnorm/reference.h"
 #include "support/levels.h"
 #include "support/vectors.h"
@@ -157,6 +159,34 @@ TEST_P(RmsNorm, InPlaceGivesTheSameBits) {
     const Buffer y = gated.run(context()).y;
     rmsnorm(gated.inputs(), {gated.gate->tensor()}, {}, context());
     EXPECT_EQ(gated.gate->values(), y.values());
+  }
+}
+
+// The stage alone, as another driver would call it. Rows start at every offset from a cache line.
+TEST_P(RmsNorm, BypassingTheCacheGivesTheSameBits) {
+  const auto& stages = table_for_bf16<norm::ForwardStages>(GetParam());
+  for (const DType dtype : test::kFloatTypes) {
+    for (const int width : {6, 100}) {
+      const NormCase call = NormCase::draw({50, width}, dtype, true, {});
+      NormCase::Results got{{dtype, {50, width}, 3}, {dtype, {50, width}, 4}};
+      const auto rows = [](const Buffer& buffer) {
+        return norm::MutableRows{const_cast<std::byte*>(buffer.array().data),
+                                 buffer.array().byte_stride(0)};
+      };
+      const auto input = [&](const Buffer& buffer) {
+        return norm::Rows{rows(buffer).data, rows(buffer).stride};
+      };
+      std::vector<float> ones(width, 1), scratch(norm::forward_scratch_floats(width));
+      stages.normalize(
+          {.width = width,
+           .eps = 1e-6F,
+           .factors = ones.data(),
+           .dtype = dtype,
+           .bypass_cache = true},
+          {50, input(call.x), rows(got.y), input(*call.residual), rows(got.residual_out)},
+          scratch.data());
+      EXPECT_TRUE(got == call.run(context())) << name(dtype) << ", H = " << width;
+    }
   }
 }
 

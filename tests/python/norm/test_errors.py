@@ -70,3 +70,13 @@ def test_a_read_only_out():
 def test_tensors_that_kernels_cannot_read(gate, error, message):
     with pytest.raises(error, match=f"^rmsnorm: {message}"):
         tw.rmsnorm(torch.ones(4, 8), gate=gate)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")  # that these layouts are prototypes
+@pytest.mark.parametrize(
+    "convert_rows",
+    [torch.Tensor.to_sparse_csr, torch.Tensor.to_mkldnn, torch.nested.as_nested_tensor],
+)
+def test_other_layouts_of_x(convert_rows):
+    with pytest.raises(TypeError, match="rmsnorm: x must be a dense tensor"):
+        tw.rmsnorm(convert_rows(torch.ones(4, 8)))

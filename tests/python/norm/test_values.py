@@ -67,6 +67,13 @@ def test_reversed_broadcast_and_strided_inputs():
     assert_close(norm(x=reversed_rows), formula(reversed_rows))
 
 
+@pytest.mark.parametrize("axes", [(1, 0, 2), (2, 1, 0)])
+def test_a_permuted_tensor_gives_a_dense_result(axes):
+    x = draw("bare")["x"].permute(axes)
+    assert_close(norm(x=x), formula(x))
+    assert norm(x=x)["y"].is_contiguous()
+
+
 def test_a_lazily_negated_tensor():
     call = draw("add")
     call["residual"] = torch._neg_view(call["residual"])
@@ -82,6 +89,17 @@ def test_in_place(names, kind):
     assert got["y"] is out[0]
     assert got["residual_out"] is out[1]
     assert_same_bits(got, expected)
+
+
+def test_beyond_the_cache_gives_the_bits_of_small_calls():
+    generator = torch.Generator().manual_seed(0)
+    x, residual = torch.rand(2, 1500, 3037, generator=generator).half()
+    parts = [
+        norm(x=a, residual=b, weight=None)
+        for a, b in zip(x.chunk(4), residual.chunk(4), strict=True)
+    ]
+    for name, whole in norm(x=x, residual=residual, weight=None).items():
+        assert torch.equal(whole, torch.cat([part[name] for part in parts]))
 
 
 def test_a_torch_without_the_exchange_api(monkeypatch):

@@ -24,6 +24,9 @@ constexpr int64_t kMaxParts = 256;
 // Of dweight, per task: whole cache lines of any type.
 constexpr int kColumnsPerTask = 256;
 
+// A usual last-level cache. After a smaller call, the next operator finds y in it.
+constexpr int64_t kCacheBytes = int64_t{32} << 20;
+
 // One worker's memory.
 struct Buffers {
   Buffers(Arena& arena, int width, int scratch_floats)
@@ -47,6 +50,14 @@ Norm prepare(const Problem& problem, const ForwardStages& stages, float* factors
           .round_product = llama && weight && weight->dtype == x.dtype};
 }
 
+// A plain store first reads its line from memory, which is wasted unless y is an input anyway.
+bool should_bypass_cache(const Problem& problem, const Outputs& out, int64_t rows) {
+  const auto is_y = [&](const std::optional<Array>& a) { return a && a->data == out.y.data; };
+  const int tensors = problem.residual ? 4 : problem.gate ? 3 : 2;
+  return rows * problem.width() * size_of(out.y.dtype) * tensors > kCacheBytes &&
+         !is_y(problem.x) && !is_y(problem.residual) && !is_y(problem.gate);
+}
+
 int threads_for_rows(const Context& context, int64_t rows, int width, int64_t tasks) {
   const int wanted = threads_for(context, kFlopsPerElement * static_cast<double>(rows) * width);
   return static_cast<int>(std::clamp<int64_t>(tasks, 1, wanted));
@@ -65,7 +76,8 @@ void run_forward(const Problem& problem, const Outputs& out, const Context& cont
   parallel(threads, [&](Team team) {
     Arena arena = scratch.of_worker(team.worker);
     const Buffers buffers(arena, width, floats);
-    const Norm norm = prepare(problem, stages, buffers.factors);
+    Norm norm = prepare(problem, stages, buffers.factors);
+    norm.bypass_cache = should_bypass_cache(problem, out, rows);
     // Equal shares, as torch cuts its element-wise operators: rows are then in this core's cache.
     const int64_t begin = rows * team.worker / team.size;
     runs.for_each(begin, rows * (team.worker + 1) / team.size, [&](const Run& run) {

@@ -27,6 +27,7 @@ struct Norm {
   DType gate_dtype = DType::f32;  // of the gate and its gradient
   bool round_steps = false;       // R and R r are rounded to `dtype`
   bool round_product = false;     // so is their product with the factor, before a gate
+  bool bypass_cache = false;      // most of y goes straight to memory
 };
 
 struct ForwardRows {

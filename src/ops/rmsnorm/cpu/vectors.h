@@ -1,7 +1,6 @@
 // What the forward and backward stages share. For files that are compiled per level.
 #pragma once
 
-#include "ops/rmsnorm/cpu/stages.h"
 #include "simd/convert.h"
 #include "simd/elementary.h"
 
@@ -10,6 +9,10 @@ inline namespace TILEWRIGHT_LEVEL {
 
 using simd::kLanes;
 using simd::Vec;
+
+// Covers memory's latency at one core's bandwidth. Hardware prefetchers stop at each page, and
+// alone they leave rows beyond the cache up to 1.5 times slower.
+inline constexpr int kAheadBytes = 2048;
 
 // One vector's worth of columns. Lanes past a row's end read as 0, and are not written.
 struct Columns {
@@ -35,10 +38,10 @@ struct Columns {
     simd::store_first(to, v, count * kSize);
   }
 
-  // True once in each cache line's worth of a row.
+  // Near a row's end this reaches into the rows that follow, if they are dense.
   template <DType T>
-  TILEWRIGHT_INLINE bool starts_line() const {
-    return first * size_of(T) % kCacheLine == 0;
+  TILEWRIGHT_INLINE void prefetch(const std::byte* row) const {
+    __builtin_prefetch(row + first * size_of(T) + kAheadBytes);
   }
 
   // The same columns of a padded row, which needs no mask.
@@ -47,44 +50,10 @@ struct Columns {
 
 // `body` is inlined twice, so that the loop's copy has no masks.
 template <class Body>
-TILEWRIGHT_INLINE void for_columns(int width, const Body& body) {
-  int64_t first = 0;
-  for (; first + kLanes <= width; first += kLanes) body(Columns{first, kLanes});
-  if (first < width) body(Columns{first, static_cast<int>(width - first)});
+TILEWRIGHT_INLINE void for_columns(int64_t first, int64_t end, const Body& body) {
+  for (; first + kLanes <= end; first += kLanes) body(Columns{first, kLanes});
+  if (first < end) body(Columns{first, static_cast<int>(end - first)});
 }
-
-// Covers memory's latency at one core's bandwidth. Hardware prefetchers stop at each page, and
-// alone they leave rows beyond the cache 1.5 times slower.
-inline constexpr int kAheadBytes = 2048;
-
-// One tensor's rows, of type T, with the distance to what a pass reaches a little later.
-template <DType T, class Byte>
-class Stream {
- public:
-  TILEWRIGHT_INLINE Stream(BasicRows<Byte> rows, int width) : rows_(rows) {
-    const int bytes = width * size_of(T);
-    if (rows.stride != bytes) ahead_ = rows.stride * ceil_div(kAheadBytes, bytes);
-  }
-
-  TILEWRIGHT_INLINE Byte* operator[](int64_t row) const { return rows_[row]; }
-  TILEWRIGHT_INLINE void prefetch(int64_t row, Columns at) const {
-    __builtin_prefetch(rows_[row] + ahead_ + at.first * size_of(T));
-  }
-
-  // These prefetch as they go.
-  TILEWRIGHT_INLINE Vec read(int64_t row, Columns at) const {
-    prefetch(row, at);
-    return at.load<T>(rows_[row]);
-  }
-  TILEWRIGHT_INLINE void write(int64_t row, Columns at, Vec v) const {
-    prefetch(row, at);
-    at.store<T>(rows_[row], v);
-  }
-
- private:
-  BasicRows<Byte> rows_;
-  int64_t ahead_ = kAheadBytes;
-};
 
 // A sum of products in two chains that take turns, since a step of these loops is shorter than the
 // latency of a multiply-add.
