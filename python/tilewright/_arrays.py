@@ -126,6 +126,14 @@ def empty(like: Any, shape: Sequence[int], dtype: str | None = None) -> Any:
     return like.new_empty(shape, dtype=_torch_type(dtype))
 
 
+def empty_like(like: Any) -> Any:
+    """`empty` with the shape of `like`, in half the time."""
+    if isinstance(like, np.ndarray):
+        return np.empty(like.shape, like.dtype)
+    torch = sys.modules["torch"]
+    return torch.empty_like(like, memory_format=torch.contiguous_format)
+
+
 @dataclass(frozen=True)
 class Front:
     """Checks the Python types of one operator's arguments. Their values are checked in C++."""

@@ -1,6 +1,7 @@
 #include "bindings/arrays.h"
 
 #include <nanobind/stl/string_view.h>
+#include <sys/mman.h>
 
 #include "core/check.h"
 #include "core/cpu.h"
@@ -71,6 +72,22 @@ Tensor view_of(const char* name, const AnyArray& array) {
           Dims(std::span(shape, rank)),
           Dims(std::span(strides, strides != nullptr ? rank : 0)),
           {on_cpu ? Device::Kind::cpu : Device::Kind::cuda, device.device_id}};
+}
+
+void prefer_huge_pages([[maybe_unused]] const Tensor& output) {
+#if defined(MADV_HUGEPAGE)
+  constexpr uintptr_t kHugePage = 2 << 20;
+  constexpr int64_t kFreshBytes = 32 << 20;  // glibc reuses smaller blocks
+  int64_t bytes = size_of(output.dtype), span = bytes;
+  for (int axis = 0; axis < output.strides.size(); ++axis) {
+    bytes *= output.shape[axis];
+    span += (output.shape[axis] - 1) * output.strides[axis] * size_of(output.dtype);
+  }
+  if (bytes < kFreshBytes || span != bytes) return;
+  const uintptr_t skipped = -reinterpret_cast<uintptr_t>(output.data) % kHugePage;
+  madvise(static_cast<std::byte*>(output.data) + skipped, round_down(bytes - skipped, kHugePage),
+          MADV_HUGEPAGE);
+#endif
 }
 
 Tensor Arrays::operator[](const char* name) {

@@ -32,6 +32,10 @@ class AnyArray {
 // `name` is for errors.
 Tensor view_of(const char* name, const AnyArray& array);
 
+// For a dense output. A large one is fresh from the kernel, and faulting it in page by page takes
+// as long as computing it. NumPy asks for huge pages itself, and torch does not.
+void prefer_huge_pages(const Tensor& output);
+
 // Views of a dictionary's arrays, valid while this lives.
 class Arrays {
  public:

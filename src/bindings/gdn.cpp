@@ -7,44 +7,50 @@
 namespace tilewright::bindings {
 namespace {
 
-void delta_rule(const nb::dict& given_arrays, const nb::dict& given) {
-  Arrays arrays(given_arrays);
-  const DeltaRuleInputs inputs{.q = arrays["q"],
-                               .k = arrays["k"],
-                               .v = arrays["v"],
-                               .g = arrays.optional("g"),
-                               .beta = arrays.optional("beta"),
-                               .initial_state = arrays.optional("initial_state"),
-                               .cu_seqlens = arrays.optional("cu_seqlens"),
-                               .state_indices = arrays.optional("state_indices"),
-                               .a_log = arrays.optional("A_log"),
-                               .dt_bias = arrays.optional("dt_bias")};
-  const DeltaRuleOutputs outputs{arrays["o"], arrays.optional("final_state"),
-                                 arrays.optional("last_states")};
-  DeltaRuleOptions options;
-  read_option(given, "scale", options.scale);
-  read_option(given, "l2norm", options.l2norm);
-  read_option(given, "beta_sigmoid", options.beta_sigmoid);
-  read_option(given, "allow_neg_eigval", options.allow_neg_eigval);
-  const Context context = read_context(given);
-  const nb::gil_scoped_release unlocked;
-  gated_delta_rule(inputs, outputs, options, context);
+using MaybeArray = std::optional<AnyArray>;
+
+std::optional<Tensor> view_if(const char* name, const MaybeArray& array) {
+  return array ? std::optional(view_of(name, *array)) : std::nullopt;
 }
 
-void conv(const nb::dict& given_arrays, const nb::dict& given) {
-  Arrays arrays(given_arrays);
-  const CausalConvInputs inputs{.x = arrays["x"],
-                                .weight = arrays["weight"],
-                                .bias = arrays.optional("bias"),
-                                .initial_states = arrays.optional("initial_states"),
-                                .cu_seqlens = arrays.optional("cu_seqlens"),
-                                .state_indices = arrays.optional("state_indices")};
-  const CausalConvOutputs outputs{arrays["y"], arrays.optional("final_states")};
-  CausalConvOptions options;
-  read_option(given, "silu", options.silu);
-  const Context context = read_context(given);
+// Both take their arguments by position: a decode step lasts some microseconds.
+void delta_rule(const AnyArray& q, const AnyArray& k, const AnyArray& v, const MaybeArray& g,
+                const MaybeArray& beta, const MaybeArray& a_log, const MaybeArray& dt_bias,
+                const MaybeArray& cu_seqlens, const MaybeArray& state_indices,
+                const MaybeArray& initial_state, const AnyArray& o, const AnyArray& final_state,
+                const MaybeArray& last_states, std::optional<double> scale, bool l2norm,
+                bool beta_sigmoid, bool allow_neg_eigval, int threads) {
+  const DeltaRuleInputs inputs{.q = view_of("q", q),
+                               .k = view_of("k", k),
+                               .v = view_of("v", v),
+                               .g = view_if("g", g),
+                               .beta = view_if("beta", beta),
+                               .initial_state = view_if("initial_state", initial_state),
+                               .cu_seqlens = view_if("cu_seqlens", cu_seqlens),
+                               .state_indices = view_if("state_indices", state_indices),
+                               .a_log = view_if("A_log", a_log),
+                               .dt_bias = view_if("dt_bias", dt_bias)};
+  const DeltaRuleOutputs outputs{view_of("o", o), view_of("final_state", final_state),
+                                 view_if("last_states", last_states)};
   const nb::gil_scoped_release unlocked;
-  causal_conv1d(inputs, outputs, options, context);
+  prefer_huge_pages(outputs.o);
+  gated_delta_rule(inputs, outputs, {scale, l2norm, beta_sigmoid, allow_neg_eigval}, {threads});
+}
+
+void conv(const AnyArray& x, const AnyArray& weight, const MaybeArray& bias,
+          const MaybeArray& cu_seqlens, const MaybeArray& state_indices,
+          const MaybeArray& initial_states, const AnyArray& y, const AnyArray& final_states,
+          bool silu, int threads) {
+  const CausalConvInputs inputs{.x = view_of("x", x),
+                                .weight = view_of("weight", weight),
+                                .bias = view_if("bias", bias),
+                                .initial_states = view_if("initial_states", initial_states),
+                                .cu_seqlens = view_if("cu_seqlens", cu_seqlens),
+                                .state_indices = view_if("state_indices", state_indices)};
+  const CausalConvOutputs outputs{view_of("y", y), view_of("final_states", final_states)};
+  const nb::gil_scoped_release unlocked;
+  prefer_huge_pages(outputs.y);
+  causal_conv1d(inputs, outputs, {silu}, {threads});
 }
 
 }  // namespace

@@ -14,12 +14,13 @@ from tilewright._arrays import mark_written
 from tilewright._torch import register_writer
 from tilewright._torch.inference import forbid_backward
 from tilewright.gdn.conv import CONV
-from tilewright.gdn.operator import Operator
+from tilewright.gdn.operator import Operator, Values
 from tilewright.gdn.rule import RULE
 
 
 def _register(operator: Operator, option_types: Sequence[str]) -> Any:
-    count = len(operator.inputs)
+    names = operator.required + operator.optional
+    count = len(names)
 
     def run(resumes: bool, *args: Any) -> None:
         inputs, outputs = args[:count], args[count : count + len(operator.outputs)]
@@ -29,7 +30,7 @@ def _register(operator: Operator, option_types: Sequence[str]) -> Any:
         mark_written([x for x in outputs if x is not None])
 
     parameters = (
-        *(f"Tensor? {name}" for name in operator.inputs),
+        *(f"Tensor? {name}" for name in names),
         *(
             f"Tensor({alias}!)? {name}"
             for alias, name in zip("abc", operator.outputs, strict=False)
@@ -45,11 +46,10 @@ _OPS = {
 }
 
 
-def write(
-    op: str, inputs: Sequence[Tensor | None], outputs: Sequence[Any], options: Sequence[Any]
-) -> None:
+def write(op: str, inputs: Values, outputs: Values, options: Values, given: list[Tensor]) -> None:
+    """`given` are the outputs that are the caller's own."""
     resumes = inputs[-1] is outputs[1]
     with torch.no_grad():
         _OPS[op](resumes, *inputs[:-1], None if resumes else inputs[-1], *outputs, *options)
-    # The caller's own buffers stay out of the graph, which would otherwise grow with every step.
-    forbid_backward(op, outputs[: 1 if resumes else 2], inputs)
+    # A state of the caller's stays out of the graph, which would otherwise grow with every step.
+    forbid_backward(op, outputs[: 1 if any(x is outputs[1] for x in given) else 2], inputs)

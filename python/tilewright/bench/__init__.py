@@ -23,6 +23,7 @@ SUITES = {
     "hstu": Suite("hstu.training", ablation="hstu.ablation"),
     "hstu-forms": Suite("hstu.forms", in_quick=False),
     "loss": Suite("loss"),
+    "gdn": Suite("gdn"),
     "moe": Suite("moe.suite"),
     "rmsnorm": Suite("rmsnorm"),
     "stu-layer": Suite("hstu.layer", needs="torch", in_quick=False),

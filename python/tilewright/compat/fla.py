@@ -6,20 +6,13 @@ keywords, such as those that tune GPU kernels, are ignored, unless they would ch
 
 from typing import Any
 
-from tilewright._arrays import Array, ArrayT, Front, Indices, empty
+from tilewright._arrays import Array, ArrayT, Indices
+from tilewright.compat._states import k_first, new_v_first
 from tilewright.gdn import gated_delta_rule
-from tilewright.gdn.operator import count_sequences
 
 __all__ = ["chunk_gated_delta_rule", "fused_recurrent_gated_delta_rule"]
 
 _UNSUPPORTED = ("gk", "gv", "head_first", "cp_context")
-
-
-def new_v_first(front: Front, q: Any, v: Any, cu_seqlens: Any) -> Any:
-    """Uninitialised states [n, Hv, dv, dk]."""
-    front.operand("v", v, front.operand("q", q, q))
-    offsets = None if cu_seqlens is None else front.small("cu_seqlens", cu_seqlens, q)
-    return empty(q, (count_sequences(q, offsets), *v.shape[-2:], *q.shape[-1:]), "float32")
 
 
 def chunk_gated_delta_rule(
@@ -43,17 +36,15 @@ def chunk_gated_delta_rule(
     **kwargs: Any,
 ) -> "tuple[ArrayT, ArrayT | None]":
     """(o, final state or None). With `state_v_first`, states are [n, Hv, dv, dk]."""
-    front = Front("gated_delta_rule")
     for name in _UNSUPPORTED:
         if kwargs.get(name) is not None and kwargs[name] is not False:
-            raise ValueError(f"{front.op}: {name} is not supported")
+            raise ValueError(f"gated_delta_rule: {name} is not supported")
     if use_gate_in_kernel and A_log is None:
-        raise ValueError(f"{front.op}: use_gate_in_kernel needs A_log, got None")
+        raise ValueError("gated_delta_rule: use_gate_in_kernel needs A_log, got None")
     v_first = None
     if state_v_first or kwargs.get("transpose_state_layout"):  # its older name
-        v_first = new_v_first(front, q, v, cu_seqlens)
-        if initial_state is not None:
-            initial_state = front.operand("initial_state", initial_state, q).swapaxes(-1, -2)
+        v_first = new_v_first(q, v, cu_seqlens)
+        initial_state = k_first("initial_state", initial_state, q)
     o, state = gated_delta_rule(
         q,
         k,
@@ -68,7 +59,7 @@ def chunk_gated_delta_rule(
         dt_bias=dt_bias if use_gate_in_kernel else None,
         use_beta_sigmoid_in_kernel=use_beta_sigmoid_in_kernel,
         allow_neg_eigval=allow_neg_eigval,
-        out=(None, None if v_first is None else v_first.swapaxes(-1, -2)),
+        out=(None, k_first("final_state", v_first, q)),
     )
     if not output_final_state:
         return o, None

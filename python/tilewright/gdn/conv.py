@@ -1,20 +1,34 @@
 """The causal depthwise convolution."""
 
-from typing import Any
-
 import numpy as np
 
 from tilewright import _core
-from tilewright._arrays import Array, ArrayT, Front, Indices, empty
-from tilewright.gdn.operator import Operator, count_sequences
+from tilewright._arrays import Array, ArrayT, Front, Indices, empty, empty_like
+from tilewright.gdn.operator import Operator, Values, count_sequences
 
-FRONT = Front("causal_conv1d")
+
+def _complete(inputs: Values, outputs: Values) -> Values:
+    x, weight, _, cu_seqlens, _, initial_states = inputs
+    _, states = outputs
+    if states is None and initial_states is not None:
+        states = empty_like(initial_states)
+    elif states is None:
+        history = max(sum(weight.shape[1:2]), 1) - 1
+        states = empty(x, (count_sequences(x, cu_seqlens), *x.shape[1:2], history))
+    strides = x.strides if isinstance(x, np.ndarray) else x.stride()
+    if x.ndim == 3 and strides[1] < strides[2]:
+        return empty_like(x.swapaxes(1, 2)).swapaxes(1, 2), states
+    return empty_like(x), states
+
+
 CONV = Operator(
-    FRONT,
+    Front("causal_conv1d"),
     _core.causal_conv1d,
-    ("x", "weight", "bias", "cu_seqlens", "state_indices", "initial_states"),
-    ("y", "final_states"),
-    ("silu",),
+    required=("x", "weight"),
+    optional=("bias", "cu_seqlens", "state_indices", "initial_states"),
+    outputs=("y", "final_states"),
+    options=("silu",),
+    complete=_complete,
 )
 
 
@@ -48,31 +62,8 @@ def causal_conv1d(
             are updated in place, and the pool is returned.
         inplace: update initial_states in place and return it, also without state_indices.
     """
-    offsets = CONV.indices("cu_seqlens", cu_seqlens, FRONT.operand("x", x, x))
-    inputs = (
-        x,
-        FRONT.operand("weight", weight, x),
-        CONV.optional("bias", bias, x),
-        offsets,
-        CONV.indices("state_indices", state_indices, x),
-        CONV.optional("initial_states", initial_states, x),
-    )
     if activation not in (None, "silu", "swish"):
-        raise ValueError(f"{FRONT.op}: activation must be None or 'silu', got {activation!r}")
-    if CONV.updates_state(initial_states, state_indices, inplace):
-        states = inputs[-1]
-    elif initial_states is not None:
-        states = empty(x, initial_states.shape)
-    else:
-        history = max(sum(weight.shape[1:2]), 1) - 1
-        states = empty(x, (count_sequences(x, offsets), *x.shape[1:2], history))
-    y = _laid_out_like(x)
-    CONV(inputs, (y, states), (activation is not None,))
-    return y, states
-
-
-def _laid_out_like(x: Any) -> Any:
-    strides = x.strides if isinstance(x, np.ndarray) else x.stride()
-    if x.ndim == 3 and strides[1] < strides[2]:
-        return empty(x, (x.shape[0], x.shape[2], x.shape[1])).swapaxes(1, 2)
-    return empty(x, x.shape)
+        raise ValueError(f"causal_conv1d: activation must be None or 'silu', got {activation!r}")
+    inputs = x, weight, bias, cu_seqlens, state_indices, initial_states
+    results: tuple[ArrayT, ArrayT] = CONV(inputs, (None, None), (activation is not None,), inplace)
+    return results

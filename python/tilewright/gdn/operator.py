@@ -1,55 +1,76 @@
 """What the two operators share: both write to arrays that exist, and carry a state."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
-from tilewright._arrays import Front, is_traced, mark_written
+from tilewright._arrays import Front, are_ready, is_traced, mark_written, threads_for
+
+Values: TypeAlias = tuple[Any, ...]
+
+_NONE = type(None)
+_INDICES = ("cu_seqlens", "state_indices")
 
 
 @dataclass(frozen=True)
 class Operator:
-    """A function of `_core`, with the names of its arguments in the order that they are passed."""
+    """A function of `_core`, with the names of its arguments in their order."""
 
     front: Front
-    kernel: Callable[[dict[str, Any], dict[str, Any]], None]
-    inputs: tuple[str, ...]
-    """The last is the initial state."""
+    kernel: Callable[..., None]
+    required: tuple[str, ...]
+    optional: tuple[str, ...]
+    """The last three are cu_seqlens, state_indices and the initial state."""
     outputs: tuple[str, ...]
     """The result, the final state, and any others."""
     options: tuple[str, ...]
+    complete: Callable[[Values, Values], Values]
+    """Given the inputs and outputs, allocates a result or final state that is None."""
 
-    def __call__(
-        self, inputs: Sequence[Any], outputs: Sequence[Any], options: Sequence[Any]
-    ) -> None:
-        if is_traced(*inputs, *outputs):
-            from tilewright._torch.gdn import write
-
-            write(self.front.op, inputs, outputs, options)
+    def __call__(self, inputs: Values, outputs: Values, options: Values, inplace: Any) -> Any:
+        """The result and the final state."""
+        if self.front.flag("inplace", inplace) or inputs[-2] is not None:
+            outputs = self._in_place(inputs[-1], outputs, inplace)
+        given = [x for x in outputs if x is not None]
+        # The checks would add half to a decode step.
+        if are_ready((*inputs, *given)) and _NONE not in map(type, inputs[: len(self.required)]):
+            outputs = self.complete(inputs, outputs)
+            self.kernel(*inputs, *outputs, *options, threads_for(inputs[0]))
         else:
+            inputs = self._checked(inputs, outputs)
+            outputs = self.complete(inputs, outputs)
+            if is_traced(*inputs, *outputs):
+                from tilewright._torch.gdn import write
+
+                write(self.front.op, inputs, outputs, options, given)
+                return outputs[:2]
             self.run(inputs, outputs, options)
-            mark_written([x for x in outputs if x is not None])
+        if given:
+            mark_written(given)
+        return outputs[:2]
 
-    def run(self, inputs: Sequence[Any], outputs: Sequence[Any], options: Sequence[Any]) -> None:
-        arrays = dict(zip(self.inputs + self.outputs, (*inputs, *outputs), strict=True))
-        named = dict(zip(self.options, options, strict=True))
-        self.front.call(self.kernel, arrays, named, any_strides=True)
+    def run(self, inputs: Values, outputs: Values, options: Values) -> None:
+        named = zip(self.required + self.optional + self.outputs, inputs + outputs, strict=True)
+        views = [None if x is None else self.front.view(name, x) for name, x in named]
+        self.kernel(*views, *options, threads_for(inputs[0]))
 
-    def optional(self, name: str, value: Any, like: Any) -> Any:
-        return None if value is None else self.front.operand(name, value, like)
-
-    def indices(self, name: str, value: Any, like: Any) -> Any:
-        return None if value is None else self.front.small(name, value, like)
-
-    def updates_state(self, state: Any, state_indices: Any, inplace: Any) -> bool:
-        """Whether the caller has asked for the initial state to be overwritten."""
-        if not (self.front.flag("inplace", inplace) or state_indices is not None):
-            return False
+    def _in_place(self, state: Any, outputs: Values, inplace: bool) -> Values:
+        op, asked = self.front.op, "inplace" if inplace else "state_indices"
         if state is None:
-            asked = "inplace" if inplace else "state_indices"
-            raise ValueError(f"{self.front.op}: {asked} needs {self.inputs[-1]}, got None")
-        self.front.target(self.inputs[-1], state, state)
-        return True
+            raise ValueError(f"{op}: {asked} needs {self.optional[-1]}, got None")
+        if outputs[1] is not None and outputs[1] is not state:
+            raise ValueError(f"{op}: with {asked}, out[1] must be None, got another array")
+        return outputs[0], state, *outputs[2:]
+
+    def _checked(self, inputs: Values, outputs: Values) -> Values:
+        front, like, checked = self.front, inputs[0], []
+        for name, x in zip(self.required + self.optional, inputs, strict=True):
+            check = front.small if name in _INDICES else front.operand
+            checked.append(None if x is None and name in self.optional else check(name, x, like))
+        for name, x in zip(self.outputs, outputs, strict=True):
+            if x is not None:
+                front.target(self.optional[-1] if x is inputs[-1] else name, x, like)
+        return tuple(checked)
 
 
 def count_sequences(x: Any, cu_seqlens: Any) -> int:

@@ -1,27 +1,30 @@
 """The gated delta rule."""
 
 from tilewright import _core
-from tilewright._arrays import Array, ArrayT, Front, Indices, empty
-from tilewright.gdn.operator import Operator, count_sequences
+from tilewright._arrays import Array, ArrayT, Front, Indices, empty, empty_like
+from tilewright.gdn.operator import Operator, Values, count_sequences
+
+
+def _complete(inputs: Values, outputs: Values) -> Values:
+    q, _, v, *_, cu_seqlens, _, initial_state = inputs
+    o, state, last_states = outputs
+    if state is None and initial_state is not None:
+        state = empty_like(initial_state)
+    elif state is None:
+        shape = (count_sequences(q, cu_seqlens), *v.shape[2:3], *q.shape[3:4], *v.shape[3:4])
+        state = empty(q, shape, "float32")
+    return empty_like(v) if o is None else o, state, last_states
+
 
 FRONT = Front("gated_delta_rule")
 RULE = Operator(
     FRONT,
     _core.gated_delta_rule,
-    (
-        "q",
-        "k",
-        "v",
-        "g",
-        "beta",
-        "A_log",
-        "dt_bias",
-        "cu_seqlens",
-        "state_indices",
-        "initial_state",
-    ),
-    ("o", "final_state", "last_states"),
-    ("scale", "l2norm", "beta_sigmoid", "allow_neg_eigval"),
+    required=("q", "k", "v"),
+    optional=("g", "beta", "A_log", "dt_bias", "cu_seqlens", "state_indices", "initial_state"),
+    outputs=("o", "final_state", "last_states"),
+    options=("scale", "l2norm", "beta_sigmoid", "allow_neg_eigval"),
+    complete=_complete,
 )
 
 
@@ -74,41 +77,14 @@ def gated_delta_rule(
         allow_neg_eigval: or with this too, for twice that.
         out: arrays to write o and the final state to. Either may be None.
     """
-    offsets = RULE.indices("cu_seqlens", cu_seqlens, FRONT.operand("q", q, q))
-    inputs = (
-        q,
-        FRONT.operand("k", k, q),
-        FRONT.operand("v", v, q),
-        RULE.optional("g", g, q),
-        RULE.optional("beta", beta, q),
-        RULE.optional("A_log", A_log, q),
-        RULE.optional("dt_bias", dt_bias, q),
-        offsets,
-        RULE.indices("state_indices", state_indices, q),
-        RULE.optional("initial_state", initial_state, q),
-    )
+    inputs = q, k, v, g, beta, A_log, dt_bias, cu_seqlens, state_indices, initial_state
     options = (
         None if scale is None else FRONT.real("scale", scale),
         FRONT.flag("use_qk_l2norm_in_kernel", use_qk_l2norm_in_kernel),
         FRONT.flag("use_beta_sigmoid_in_kernel", use_beta_sigmoid_in_kernel),
         FRONT.flag("allow_neg_eigval", allow_neg_eigval),
     )
-    if not (isinstance(out, tuple | list) and len(out) == 2):
+    if not (isinstance(out, (tuple, list)) and len(out) == 2):
         raise TypeError(f"{FRONT.op}: out must be a pair, got {type(out).__name__}")
-    o, state = out
-    for name, target in (("out[0]", o), ("out[1]", state), ("last_states", last_states)):
-        if target is not None:
-            FRONT.target(name, target, q)
-    if RULE.updates_state(initial_state, state_indices, inplace):
-        if state is not None and state is not initial_state:
-            raise ValueError(
-                f"{FRONT.op}: out[1] must be None for an update in place, got an array"
-            )
-        state = inputs[-1]
-    elif state is None:
-        shape = (count_sequences(q, offsets), *v.shape[2:3], *q.shape[3:4], *v.shape[3:4])
-        state = empty(q, shape, "float32")
-    if o is None:
-        o = empty(v, v.shape)
-    RULE(inputs, (o, state, last_states), options)
-    return o, state
+    results: tuple[ArrayT, ArrayT] = RULE(inputs, (*out, last_states), options, inplace)
+    return results

@@ -1,4 +1,5 @@
 // The convolution's entry point: validate, then run.
+#include "core/writes.h"
 #include "ops/gdn/problem.h"
 
 namespace tilewright {
@@ -36,6 +37,17 @@ void add_states(const CausalConvInputs& in, const CausalConvOutputs& out, ConvPr
   }
 }
 
+void check_overlaps(const ConvProblem& p) {
+  const Writes y(check, "y", p.y);
+  y.apart_from("x", p.x);
+  y.apart_from("initial_states", p.initial_states);
+  y.apart_from("final_states", p.final_states);
+  if (!p.final_states) return;
+  const Writes states(check, "final_states", *p.final_states);
+  states.apart_from("x", p.x);
+  states.in_place_or_apart_from("initial_states", p.initial_states);
+}
+
 }  // namespace
 
 ConvProblem validate(const CausalConvInputs& in, const CausalConvOutputs& out,
@@ -49,6 +61,7 @@ ConvProblem validate(const CausalConvInputs& in, const CausalConvOutputs& out,
                       read_sequences(check, x.shape[0], x.shape[2], in.cu_seqlens), options};
   if (in.bias) problem.bias = check.input("bias", *in.bias, kFloats, {channels}, kAnyStrides);
   add_states(in, out, problem);
+  check_overlaps(problem);
   return problem;
 }
 

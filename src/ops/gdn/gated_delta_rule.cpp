@@ -1,6 +1,7 @@
 // The delta rule's entry point: validate, then run.
 #include <cmath>
 
+#include "core/writes.h"
 #include "ops/gdn/problem.h"
 
 namespace tilewright {
@@ -49,6 +50,29 @@ void add_states(const DeltaRuleInputs& in, const DeltaRuleOutputs& out, RuleProb
   }
 }
 
+void check_overlaps(const RuleProblem& p) {
+  const auto writes = [&](std::string_view name, const MutableArray& output) {
+    const Writes to(check, name, output);
+    to.apart_from("q", p.q);
+    to.apart_from("k", p.k);
+    to.apart_from("v", p.v);
+    to.apart_from("g", p.g);
+    to.apart_from("beta", p.beta);
+    return to;
+  };
+  const Writes o = writes("o", p.o);
+  o.apart_from("initial_state", p.initial_state);
+  o.apart_from("final_state", p.final_state);
+  o.apart_from("last_states", p.last_states);
+  if (p.final_state)
+    writes("final_state", *p.final_state).in_place_or_apart_from("initial_state", p.initial_state);
+  if (p.last_states) {
+    const Writes last = writes("last_states", *p.last_states);
+    last.apart_from("initial_state", p.initial_state);
+    last.apart_from("final_state", p.final_state);
+  }
+}
+
 }  // namespace
 
 RuleProblem validate(const DeltaRuleInputs& in, const DeltaRuleOutputs& out,
@@ -75,6 +99,7 @@ RuleProblem validate(const DeltaRuleInputs& in, const DeltaRuleOutputs& out,
   problem.options.scale = scale;
   add_gates(in, problem);
   add_states(in, out, problem);
+  check_overlaps(problem);
   return problem;
 }
 

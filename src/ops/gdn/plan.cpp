@@ -7,9 +7,9 @@
 namespace tilewright::gdn {
 namespace {
 
-// A chunk makes three passes over the state however short it is. From here on that beats two a
-// token: `tilewright bench gdn --ablate` shows both sides.
-constexpr int64_t kMinChunkedTokens = 4;
+// A chunk makes several passes over the state however short it is. On Zen 5 those take as long as
+// four to five tokens of the recurrence.
+constexpr int64_t kMinChunkedTokens = 5;
 
 // One panel of the matrix core, whose operands then stay in L1. The recurrence is bound by memory,
 // and does best on whole rows.

@@ -33,7 +33,7 @@ class DeltaRule : public test::OnLevel {
 
 TEST_P(DeltaRule, LengthsEitherSideOfEachEdge) {
   for (const DType dtype : test::kFloatTypes) {
-    for (const int64_t tokens : {0, 1, 2, 3, 4, 5, 31, 32, 33, 65})
+    for (const int64_t tokens : {0, 1, 2, 4, 5, 6, 31, 32, 33, 65})
       check({{2, tokens, 1, 2, 17, 19}, dtype});
   }
 }

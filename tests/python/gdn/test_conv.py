@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 import torch
+
+import tilewright as tw
 from support.gdn_formula import conv_silu, random_states
 from support.torch_ops import compiled
 from support.vectors import relative_error
-
-import tilewright as tw
 
 X, WEIGHT = random_states(2, 20, 9), random_states(20, 4)
 

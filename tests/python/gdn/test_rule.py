@@ -3,11 +3,11 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
+import tilewright as tw
 from support.gdn_formula import delta_rule, random_states, rule_inputs
 from support.torch_ops import assert_pass_opcheck, compiled
 from support.vectors import cases, relative_error
-
-import tilewright as tw
 
 
 def tensors(arrays):

@@ -98,9 +98,13 @@ TILEWRIGHT_INLINE Vec rounded(Vec u) {
   return simd::Element<Operand>::widen(simd::Element<Operand>::narrow(u));
 }
 
-TILEWRIGHT_INLINE void fetch_row(const Ahead& ahead, int row) {
-  for (int at = 0; at < ahead.bytes; at += kCacheLine)
-    __builtin_prefetch(ahead.data + row * ahead.stride + at, 0, 2);
+// Not to be called from a lambda: g++ deletes a function that does nothing but prefetch.
+TILEWRIGHT_INLINE void fetch_pair(const Ahead& ahead, int row) {
+  const std::byte* first = ahead.data + row * ahead.stride;
+  for (int at = 0; at < ahead.bytes; at += kCacheLine) {
+    __builtin_prefetch(first + at, 0, 2);
+    __builtin_prefetch(first + ahead.stride + at, 0, 2);
+  }
 }
 
 // Two tokens at a time: each earlier U_j is loaded once for both of their U and o.
@@ -113,10 +117,13 @@ void substitute_columns(const Coefficients& c, const Substitution s, int col) {
   const auto at = [col](BlockC block, int row, int v) { return block.row(row) + col + v * kLanes; };
   int i = 0;
   for (; i < s.rows; i += 2) {
+    if (col == 0) {
+      for (const Ahead& ahead : s.ahead) fetch_pair(ahead, i);
+    }
     Vec u[2][Vectors], o[2][Vectors];
     unrolled<2>([&](int r) {
       const int row = i + r;
-      if (col == 0) unrolled<4>([&](int which) { fetch_row(s.ahead[which], row); });
+
       unrolled<Vectors>([&](int v) {
         u[r][v] = simd::load(at(s.values, row, v)) * c.u_by_v[row];
         u[r][v] += simd::load(at(s.recalled, 2 * row, v)) * c.u_by_state[row];
@@ -178,8 +185,7 @@ void step_columns(const Step s, int col) {
   for (int r = s.dk - 1; r >= 0; --r) {
     const float k = s.k[r], q = s.q[r];
     unrolled<Vectors>([&](int v) {
-      Vec state = load(s.from + r * s.from_stride, v) * s.decay;
-      state += u[v] * k;
+      const Vec state = load(s.from + r * s.from_stride, v) * s.decay + u[v] * k;
       store(s.to + r * s.to_stride, v, state);
       o[v] += state * q;
     });
