@@ -28,7 +28,7 @@ struct Gradients {
   std::optional<MutableArray> dx, dweight, dgate;
 };
 
-void run_forward(const Problem& problem, const Outputs& outputs, const Context& context);
-void run_backward(const Problem& problem, const Gradients& gradients, const Context& context);
+void run_forward(const Problem& problem, const Outputs& out, const Context& context);
+void run_backward(const Problem& problem, const Gradients& d, const Context& context);
 
 }  // namespace tilewright::norm
