@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,3 +38,117 @@ class PackedMoE:
     def experts(self, x: Any, ids: Any, weights: Any, y: Any, threads: int, /) -> None: ...
     def unpack(self, arrays: dict[str, Any], options: dict[str, Any], /) -> None: ...
     def packed_bytes(self) -> int: ...
+
+class Linear:
+    """Arrays and options are named as in ops/int4_linear/linear.h; `precision` is the enum's value."""
+
+    def __init__(self, arrays: dict[str, Any], options: dict[str, Any], /) -> None: ...
+    def forward(self, x: Any, y: Any, threads: int, /) -> None: ...
+    def packed_bytes(self) -> int: ...
+
+# The language-model engine. src/llm/blocks.h and engine.h say what each argument means.
+
+_Floats: TypeAlias = NDArray[np.float32]
+
+class Block: ...
+
+class Norm(Block):
+    def __init__(self, factors: _Floats, eps: float) -> None: ...
+
+class Rope:
+    def __init__(
+        self, frequencies: _Floats, width: int, interleaved: bool, magnitude: float
+    ) -> None: ...
+
+class Embedding:
+    def __init__(self, table: Any, scale: float) -> None: ...
+
+class ModelBuilder:
+    def __init__(self, width: int, precision: int) -> None: ...
+    def chain(self, blocks: list[Block]) -> Block: ...
+    def sum(self, blocks: list[Block]) -> Block: ...
+    def residual(self, branch: Block, scale: float) -> Block: ...
+    def mlp(
+        self, *, gate_up: list[Linear], down: Linear, activation: int, gate: Linear | None
+    ) -> Block: ...
+    def experts(
+        self,
+        *,
+        moe: PackedMoE,
+        top_k: int,
+        router_norm: Norm | None,
+        input_norm: Norm | None,
+        expert_scales: _Floats | None,
+    ) -> Block: ...
+    def key_value_cache(self, *, heads: int, key_dim: int, value_dim: int, window: int) -> int: ...
+    def attention(
+        self,
+        *,
+        projections: list[Linear],
+        out: Linear,
+        cache: int,
+        heads: int,
+        scale: float,
+        rope: Rope,
+        q_norm: Norm | None,
+        k_norm: Norm | None,
+        v_norm: Norm | None,
+        has_keys: bool,
+        has_values: bool,
+        gated: bool,
+    ) -> Block: ...
+    def latent_attention(
+        self,
+        *,
+        projections: list[Linear],
+        q_norm: Norm | None,
+        q_up: Linear | None,
+        latent_norm: Norm,
+        key_up: list[Linear],
+        value_up: list[Linear],
+        out: Linear,
+        scale: float,
+        rope: Rope,
+    ) -> Block: ...
+    def delta_net(
+        self,
+        *,
+        projections: list[Linear],
+        conv: _Floats,
+        a_log: _Floats,
+        dt_bias: _Floats,
+        norm: Norm,
+        out: Linear,
+        key_heads: int,
+        key_dim: int,
+    ) -> Block: ...
+    def layer_input(self, *, index: int, gate: Linear, out: Linear, activation: int) -> Block: ...
+    def set_layer_inputs(self, *, table: Embedding, projection: Linear, norm: Norm) -> None: ...
+    def finish(
+        self, *, embedding: Embedding, layers: list[Block], norm: Norm, head: Linear, softcap: float
+    ) -> Model: ...
+
+class Model:
+    @property
+    def vocabulary(self) -> int: ...
+    def scratch_bytes(self, chunk_tokens: int) -> int: ...
+    def cache_bytes(self, tokens: int, chunk_tokens: int) -> int: ...
+
+class Event:
+    request: int
+    token: int
+    is_prompt: bool
+    logprob: float
+    top: list[tuple[int, float]]
+    finish: int
+    cached_tokens: int
+
+class Engine:
+    def __init__(
+        self, model: Model, *, batch_size: int, chunk_tokens: int, cache_bytes: int
+    ) -> None: ...
+    def submit(self, prompt: list[int], options: dict[str, Any], logits: _Floats | None) -> int: ...
+    def cancel(self, request: int) -> None: ...
+    def step(self) -> list[Event]: ...
+    def forget(self) -> None: ...
+    def statistics(self) -> dict[str, int]: ...
