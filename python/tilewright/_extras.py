@@ -2,10 +2,13 @@
 
 from importlib.util import find_spec
 
+_LLM = ("safetensors", "tokenizers", "jinja2", "huggingface_hub")
 _MODULES = {
     "torch": ("torch",),
     "recommender": ("torch", "pandas", "safetensors"),
     "transformers": ("torch", "transformers"),
+    "llm": _LLM,
+    "serve": (*_LLM, "fastapi", "pydantic", "uvicorn"),
     "plot": ("matplotlib",),
 }
 
