@@ -9,6 +9,7 @@ add_library(tilewright_drivers OBJECT
   matrix/gemm.cpp
   matrix/kernel.cpp
   matrix/peak.cpp
+  matrix/quantized_kernel.cpp
   ops/gdn/causal_conv1d.cpp
   ops/gdn/gated_delta_rule.cpp
   ops/gdn/plan.cpp
@@ -31,6 +32,9 @@ add_library(tilewright_drivers OBJECT
   ops/hstu/cpu/rows.cpp
   ops/hstu/cpu/scores.cpp
   ops/hstu/cpu/time_bias.cpp
+  ops/int4_linear/linear.cpp
+  ops/int4_linear/plan.cpp
+  ops/int4_linear/validate.cpp
   ops/moe/moe.cpp
   ops/moe/pack.cpp
   ops/moe/plan.cpp
@@ -51,6 +55,8 @@ target_link_libraries(tilewright_drivers PRIVATE OpenMP::OpenMP_CXX)
 tilewright_per_level(LEVELS ${width_levels} SOURCES
   matrix/f32.cpp
   matrix/int8.cpp
+  matrix/quantized.cpp
+  matrix/quantized_transfers.cpp
   ops/hstu/cpu/bias_stages.cpp
   ops/moe/cpu/routing_stages.cpp
   ops/sampled_softmax/cpu/stages.cpp)
@@ -62,7 +68,7 @@ tilewright_per_level(LEVELS ${bf16_levels} SOURCES
   ops/moe/cpu/expert_stages.cpp
   ops/rmsnorm/cpu/backward_stages.cpp
   ops/rmsnorm/cpu/forward_stages.cpp)
-tilewright_per_level(LEVELS avx2_vnni avx512_vnni SOURCES matrix/int8_vnni.cpp)
+tilewright_per_level(LEVELS avx2_vnni avx512_vnni SOURCES matrix/int8_vnni.cpp matrix/quantized_vnni.cpp)
 tilewright_per_level(LEVELS avx512_bf16 SOURCES matrix/bf16_avx512.cpp)
 tilewright_per_level(LEVELS amx SOURCES matrix/amx.cpp)
 tilewright_all_level_objects(tilewright level_objects)

@@ -7,6 +7,7 @@ nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS
   gdn.cpp
   hstu.cpp
   hstu_plan.cpp
+  linear.cpp
   machine.cpp
   module.cpp
   moe.cpp

@@ -72,6 +72,7 @@ Context read_context(const nb::dict& options);
 void bind_gdn(nb::module_& module);
 void bind_hstu(nb::module_& module);
 void bind_hstu_plan(nb::module_& module);
+void bind_linear(nb::module_& module);
 void bind_machine(nb::module_& module);
 void bind_moe(nb::module_& module);
 void bind_moe_plain_loop(nb::module_& module);

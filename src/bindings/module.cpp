@@ -23,6 +23,7 @@ NB_MODULE(_core, module) {
   bind_gdn(module);
   bind_hstu(module);
   bind_hstu_plan(module);
+  bind_linear(module);
   bind_moe(module);
   bind_moe_plain_loop(module);
   bind_rmsnorm(module);

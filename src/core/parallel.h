@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <utility>
 
 #include "core/integer.h"
 #include "tilewright/context.h"
@@ -14,6 +15,10 @@ struct Team {
   int size;
 
   void barrier() const;
+  // This worker's even share [first, end) of `count` things.
+  std::pair<int, int> share(int64_t count) const {
+    return {static_cast<int>(count * worker / size), static_cast<int>(count * (worker + 1) / size)};
+  }
 };
 
 // The threads that a call may use: 1 in a forked child, where libgomp would hang.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <mutex>
 #include <new>
 
 namespace tilewright {
@@ -37,6 +38,28 @@ std::byte* Workspace::reserve(size_t bytes) {
   madvise(memory_.get(), capacity_, MADV_HUGEPAGE);
 #endif
   return memory_.get();
+}
+
+// Pieces are cut from a slab in order, and it is freed with the last of them. Its unused end is
+// never touched, so it wastes at most a huge page. Larger pieces have few small pages on their own.
+std::shared_ptr<std::byte> allocate_weights(size_t bytes) {
+  constexpr size_t kSlabBytes = 32 * kHugePage, kLargestPiece = kSlabBytes / 8;
+  if (bytes > kLargestPiece) {
+    const auto own = std::make_shared<Workspace>();
+    return {own, own->reserve(bytes)};
+  }
+  static std::mutex mutex;
+  static std::weak_ptr<Workspace> current;
+  static size_t used = 0;
+  const std::scoped_lock lock(mutex);
+  std::shared_ptr<Workspace> slab = current.lock();
+  if (!slab || used + bytes > kSlabBytes) {
+    current = slab = std::make_shared<Workspace>();
+    used = 0;
+  }
+  std::byte* piece = slab->reserve(kSlabBytes) + used;
+  used += round_up(bytes, kCacheLine);
+  return {slab, piece};
 }
 
 // Parts start on a page, which hardware prefetchers do not cross into a neighbour's lines.

@@ -1,4 +1,4 @@
-// Carving a call's scratch memory out of one Workspace.
+// Carving a call's scratch memory out of one Workspace, and memory for weights.
 #pragma once
 
 #if defined(__SANITIZE_ADDRESS__)
@@ -48,6 +48,9 @@ size_t bytes_for(const auto&... args) {
   [[maybe_unused]] const T layout(arena, args...);
   return arena.used();
 }
+
+// Uninitialised memory for weights, aligned to a cache line. Small pieces share huge pages.
+std::shared_ptr<std::byte> allocate_weights(size_t bytes);
 
 // One call's memory: a part that all workers share, then a part for each.
 class Scratch {

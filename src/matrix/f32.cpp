@@ -1,6 +1,7 @@
 // f32 block products. Compiled per vector width.
 #include "core/dispatch.h"
 #include "matrix/register_tiles.h"
+#include "simd/vec.h"
 
 namespace tilewright::matrix {
 namespace {
@@ -25,11 +26,28 @@ struct WideningMultiplyAdd : MultiplyAdd {
   }
 };
 
+// The same for f16. A vector is stored with all its first values before all its second ones.
+struct HalfMultiplyAdd : MultiplyAdd {
+  static constexpr DType kB = DType::f16;
+  struct Parts {
+    simd::Halves of[2];
+  };
+
+  TILEWRIGHT_INLINE static Words encode(Words b) {
+    return simd::as<Words>(Parts{{simd::low_halves(b), simd::low_halves(b >> 16)}});
+  }
+  TILEWRIGHT_INLINE static Words widen(Words b, int part) {
+    return simd::as<Words>(simd::from_f16(simd::as<Parts>(b).of[part]));
+  }
+};
+
 constexpr auto kProducts = RegisterTiles<MultiplyAdd>::products();
 constexpr auto kWideningProducts = RegisterTiles<WideningMultiplyAdd>::products();
+constexpr auto kHalfProducts = RegisterTiles<HalfMultiplyAdd>::products();
 
 }  // namespace
 }  // namespace tilewright::matrix
 
 TILEWRIGHT_EXPORT_TABLE(tilewright::matrix::kProducts)
 TILEWRIGHT_EXPORT_TABLE(tilewright::matrix::kWideningProducts)
+TILEWRIGHT_EXPORT_TABLE(tilewright::matrix::kHalfProducts)

@@ -19,9 +19,7 @@ struct WideningDot {
   TILEWRIGHT_INLINE static Words encode(Words b) {
     return (b & 0xFF0000FF) | (b << 8 & 0x00FF0000) | (b >> 8 & 0x0000FF00);
   }
-  TILEWRIGHT_INLINE static Words widen(Words b, int part) {
-    return simd::as<Words>(simd::as<simd::Shorts>(part == 0 ? b << 8 : b) >> 8);
-  }
+  TILEWRIGHT_INLINE static Words widen(Words b, int part) { return simd::signed_bytes(b, part); }
   TILEWRIGHT_INLINE static Sum multiply_add(Sum sum, Words a, Words b) {
     return simd::pinned(sum + simd::dot_int16_pairs(a, b));
   }

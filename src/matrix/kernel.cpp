@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 
 #include "core/cpu.h"
 #include "core/dispatch.h"
@@ -27,16 +28,18 @@ const Products* native_products([[maybe_unused]] DType type, [[maybe_unused]] Is
   return nullptr;
 }
 
-const Products& products_for(DType type, Isa isa, bool keep_b_narrow) {
-  if (const Products* native = native_products(type, isa)) return *native;
-  if (type == DType::i8) return table_for_width<ProductsOf<DType::i16, DType::i8>>(isa);
-  if (type == DType::bf16 && keep_b_narrow)
-    return table_for_width<ProductsOf<DType::f32, DType::bf16>>(isa);
+// Those that widen B in registers, if at all.
+const Products& widening_products(DType b, Isa isa) {
+  if (b == DType::i8) return table_for_width<ProductsOf<DType::i16, DType::i8>>(isa);
+  if (b == DType::bf16) return table_for_width<ProductsOf<DType::f32, DType::bf16>>(isa);
+  if (b == DType::f16) return table_for_width<ProductsOf<DType::f32, DType::f16>>(isa);
   return table_for_width<ProductsOf<DType::f32, DType::f32>>(isa);
 }
 
-// An odd number of cache lines, so that the rows of a block spread over all of a cache's sets.
-int64_t skewed(int64_t bytes) { return (ceil_div(bytes, kCacheLine) | 1) * kCacheLine; }
+const Products& products_for(DType type, Isa isa, bool keep_b_narrow) {
+  if (const Products* native = native_products(type, isa)) return *native;
+  return widening_products(keep_b_narrow || type == DType::i8 ? type : DType::f32, isa);
+}
 
 }  // namespace
 
@@ -47,6 +50,11 @@ Kernel::Kernel(DType input, Isa isa) : Kernel(products_for(input, isa, false), i
 
 Kernel Kernel::for_weights(DType weights, Isa isa) {
   return {products_for(weights, isa, true), isa};
+}
+
+Kernel Kernel::for_weights(DType weights, Precision precision, Isa isa) {
+  if (precision == Precision::fp32) return {widening_products(weights, isa), isa};
+  return for_weights(weights, isa);
 }
 
 void Kernel::pack_b(Source from, Form form, int n, int k, PanelB to) const {
@@ -85,6 +93,13 @@ PanelB Kernel::take_b(Arena& arena, int n, int k) const {
 BlockC Kernel::take_c(Arena& arena, int64_t m, int n) {
   const int64_t stride = skewed(int64_t{n} * 4) / 4;
   return {arena.take<float>(round_up(m, kPadding) * stride), stride};
+}
+
+void Kernel::store_biased_c(BlockC from, int m, int n, const float* bias, BlockC to) const {
+  if (bias == nullptr)
+    return store_c(from, Form::plain, m, n, {to.as_a().data, DType::f32, to.as_a().stride});
+  for (int i = 0; i < m; ++i)
+    std::transform(from.row(i), from.row(i) + n, bias, to.row(i), std::plus{});
 }
 
 void Kernel::clear(BlockC c, int64_t m, int n) {

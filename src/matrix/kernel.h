@@ -4,6 +4,7 @@
 #include "core/workspace.h"
 #include "matrix/tables.h"
 #include "tilewright/isa.h"
+#include "tilewright/precision.h"
 
 namespace tilewright::matrix {
 
@@ -11,14 +12,19 @@ namespace tilewright::matrix {
 // padding.
 inline constexpr int kPadding = 32;
 
+// An odd number of cache lines, so that the rows of a block spread over all of a cache's sets.
+inline int64_t skewed(int64_t bytes) { return (ceil_div(bytes, kCacheLine) | 1) * kCacheLine; }
+
 class Kernel {
  public:
   // The fastest kernel at `isa` for inputs of type `input`. That is the f32 kernel, whose packing
   // widens them, for f16 always and for bf16 where the level has no faster way.
   Kernel(DType input, Isa isa);
 
-  // The fastest kernel whose B keeps the type of `weights`: f32, bf16 or int8. Its A may be wider.
+  // The fastest kernel whose B keeps the type of `weights`: a float or int8. Its A may be wider.
   static Kernel for_weights(DType weights, Isa isa);
+  // The same for float weights, with an A that is f32 if `precision` asks for that.
+  static Kernel for_weights(DType weights, Precision precision, Isa isa);
 
   DType operand() const { return products_->a_type; }
   DType b_type() const { return products_->b_type; }
@@ -48,8 +54,8 @@ class Kernel {
     transfers_->copy_a(operand(), from, form, m, k, k_step(), to);
   }
   void pack_b(Source from, Form form, int n, int k, PanelB to) const;
-  // Undoes pack_b's transposed form for columns [col, col + n) of a float B, bit for bit. `to` has
-  // B's type.
+  // Undoes pack_b's transposed form for columns [col, col + n) of an f32 or bf16 B, bit for bit.
+  // `to` has B's type.
   void unpack_b(PanelB from, int col, int n, int k, Destination to) const;
   // Widens the caller's matrix into C, for a product to add to.
   void load_c(Source from, int m, int n, BlockC to) const {
@@ -61,6 +67,8 @@ class Kernel {
   void store_scaled_c(BlockC from, int m, int n, const float* row_scales, Destination to) const {
     transfers_->store_c(from, Form::plain, m, n, row_scales, to);
   }
+  // Adds `bias`, unless it is null, to each row on the way.
+  void store_biased_c(BlockC from, int m, int n, const float* bias, BlockC to) const;
   // Zeroes at least the first n columns of a whole buffer's first m rows.
   static void clear(BlockC c, int64_t m, int n);
 

@@ -29,8 +29,9 @@ struct Products {
 template <DType A, DType B>
 struct ProductsOf : Products {};
 
-// k is padded with zeros to a multiple of `k_step`. A bf16 or int8 operand needs a source of its
-// own type, and for int8, one whose rows run along k. Stages write the other kinds of A themselves.
+// k is padded with zeros to a multiple of `k_step`. A narrow operand needs a source of its own
+// type, and for int8, one whose rows run along k; a bf16 A may also be rounded from plain f32.
+// Stages write the other kinds of A themselves.
 struct Transfers {
   void (*copy_a)(DType operand, Source from, Form form, int m, int k, int k_step, PanelA to);
   void (*pack_b)(DType operand, Source from, Form form, int n, int k, int k_step, PanelB to);

@@ -47,7 +47,14 @@ struct WordReader {
     const int count = lesser(cols - col * kPerWord, kLanes * kPerWord);
     if (row >= rows || (!Whole && count <= 0)) return Words{};
     const std::byte* from = source.row(row) + col * kPerWord * size_of(Stored);
-    if constexpr (kWordsInRow) {
+    if constexpr (kWordsInRow && Stored == DType::f32) {
+      const auto half = [&](int first) {
+        if (first >= count) return simd::Halves{};
+        return simd::round_to_bf16(simd::load_floats<Stored>(from, first, count));
+      };
+      const simd::Halves halves[] = {half(0), half(kLanes)};
+      return simd::load<Words>(halves);
+    } else if constexpr (kWordsInRow) {
       return load_elements<Stored, Words, Whole>(from, count);
     } else if constexpr (kPairsOfRows) {
       return simd::zero_extend(load_elements<Stored, simd::Halves, Whole>(from, count));
@@ -109,7 +116,12 @@ void pack(DType operand, Source from, int width, int k, int k_step, auto to) {
   if constexpr (KAlongRows) {
     if (operand == DType::i8) return run.template operator()<DType::i8, DType::i8>();
   }
-  if (operand == DType::bf16) return run.template operator()<DType::bf16, DType::bf16>();
+  if constexpr (KAlongRows && std::is_same_v<decltype(to), PanelA>) {
+    if (operand == DType::bf16 && from.dtype == DType::f32)
+      return run.template operator()<DType::bf16, DType::f32>();
+  }
+  // f16 goes the same way: only bits are moved.
+  if (size_of(operand) == 2) return run.template operator()<DType::bf16, DType::bf16>();
   simd::with_float_type(from.dtype,
                         [&]<DType Stored>() { run.template operator()<DType::f32, Stored>(); });
 }

@@ -24,6 +24,9 @@ TILEWRIGHT_INLINE void order_stores() { _mm_sfence(); }
 TILEWRIGHT_INLINE Words zero_extend(Halves v) {
   return as<Words>(_mm256_cvtepu16_epi32(as<__m128i>(v)));
 }
+TILEWRIGHT_INLINE Words zero_extend(Bytes v) {
+  return as<Words>(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(as<int64_t>(v))));
+}
 
 TILEWRIGHT_INLINE Halves low_halves(Words v) {
   const auto low = as<__m256i>(v & 0xFFFF);

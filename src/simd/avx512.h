@@ -37,6 +37,9 @@ TILEWRIGHT_INLINE void order_stores() { _mm_sfence(); }
 TILEWRIGHT_INLINE Words zero_extend(Halves v) {
   return as<Words>(_mm512_cvtepu16_epi32(as<__m256i>(v)));
 }
+TILEWRIGHT_INLINE Words zero_extend(Bytes v) {
+  return as<Words>(_mm512_cvtepu8_epi32(as<__m128i>(v)));
+}
 TILEWRIGHT_INLINE Halves low_halves(Words v) {
   return as<Halves>(_mm512_cvtepi32_epi16(as<__m512i>(v)));
 }

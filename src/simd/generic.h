@@ -31,6 +31,7 @@ TILEWRIGHT_INLINE void store_past_cache(void* to, V v) {
 TILEWRIGHT_INLINE void order_stores() {}
 
 TILEWRIGHT_INLINE Words zero_extend(Halves v) { return convert<Words>(v); }
+TILEWRIGHT_INLINE Words zero_extend(Bytes v) { return zero_extend(convert<Halves>(v)); }
 TILEWRIGHT_INLINE Halves low_halves(Words v) { return convert<Halves>(v); }
 TILEWRIGHT_INLINE Bytes low_bytes(Words v) { return convert<Bytes>(low_halves(v)); }
 

@@ -1,4 +1,4 @@
-// The exact 16-bit dot product that every x86 level has, for int8 products without VNNI.
+// The 16-bit dot products that every x86 level has, for int8 products without VNNI.
 #pragma once
 
 #include "simd/types.h"
@@ -23,6 +23,25 @@ TILEWRIGHT_INLINE Words dot_int16_pairs(Words a, Words b) {
 #else
   const auto upper = [](Words v) { return as<IntVec>(v) >> 16; };
   return as<Words>(upper(a) * upper(b)) + as<Words>(upper(a << 16) * upper(b << 16));
+#endif
+}
+
+// The even or the odd bytes, each widened to the 16 bits that it lies in.
+TILEWRIGHT_INLINE Words unsigned_bytes(Words v, int odd) { return v >> 8 * odd & 0x00FF00FF; }
+TILEWRIGHT_INLINE Words signed_bytes(Words v, int odd) {
+  return as<Words>(as<Shorts>(odd != 0 ? v : v << 8) >> 8);
+}
+
+// Each 16 bits hold two unsigned bytes in `u` and two signed ones in `s`. The sum of their two
+// products, which must fit an int16.
+TILEWRIGHT_INLINE Shorts dot_byte_pairs(Words u, Words s) {
+#if defined(__AVX512BW__) && TILEWRIGHT_VECTOR_BYTES == 64
+  return as<Shorts>(_mm512_maddubs_epi16(as<__m512i>(u), as<__m512i>(s)));
+#elif defined(__AVX2__) && TILEWRIGHT_VECTOR_BYTES == 32
+  return as<Shorts>(_mm256_maddubs_epi16(as<__m256i>(u), as<__m256i>(s)));
+#else
+  return as<Shorts>(unsigned_bytes(u, 0)) * as<Shorts>(signed_bytes(s, 0)) +
+         as<Shorts>(unsigned_bytes(u, 1)) * as<Shorts>(signed_bytes(s, 1));
 #endif
 }
 

@@ -7,11 +7,11 @@
 
 #include "matrix/blocks.h"
 #include "tilewright/context.h"
+#include "tilewright/precision.h"
 
 namespace tilewright::linear {
 
-// Of the activations. Float weights take a8 as a16.
-enum class Precision : std::uint8_t { fp32, a16, a8 };
+using tilewright::Precision;
 
 // For INT4, W[n, k] = scales[n, g] (code - zeros[n, g]), where g is k's group.
 struct Weights {
