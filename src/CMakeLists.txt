@@ -6,10 +6,24 @@ add_library(tilewright_drivers OBJECT
   core/overlap.cpp
   core/parallel.cpp
   core/workspace.cpp
+  llm/cache.cpp
+  llm/engine.cpp
+  llm/job.cpp
+  llm/model.cpp
+  llm/norm.cpp
+  llm/prefixes.cpp
+  llm/rope.cpp
+  llm/sampler.cpp
+  llm/step.cpp
+  llm/blocks/attention.cpp
+  llm/blocks/combine.cpp
+  llm/blocks/delta_net.cpp
+  llm/blocks/feed_forward.cpp
   matrix/gemm.cpp
   matrix/kernel.cpp
   matrix/peak.cpp
   matrix/quantized_kernel.cpp
+  ops/attention/attention.cpp
   ops/gdn/causal_conv1d.cpp
   ops/gdn/gated_delta_rule.cpp
   ops/gdn/plan.cpp
@@ -59,9 +73,11 @@ tilewright_per_level(LEVELS ${width_levels} SOURCES
   matrix/quantized_transfers.cpp
   ops/hstu/cpu/bias_stages.cpp
   ops/moe/cpu/routing_stages.cpp
+  llm/stages.cpp
   ops/sampled_softmax/cpu/stages.cpp)
 tilewright_per_level(LEVELS ${bf16_levels} SOURCES
   matrix/transfers.cpp
+  ops/attention/cpu/stages.cpp
   ops/gdn/cpu/conv_stages.cpp
   ops/gdn/cpu/rule_stages.cpp
   ops/hstu/cpu/stages.cpp

@@ -9,6 +9,8 @@ nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS
   hstu_plan.cpp
   linear.cpp
   machine.cpp
+  llm_engine.cpp
+  llm_model.cpp
   module.cpp
   moe.cpp
   moe_plain_loop.cpp

@@ -74,6 +74,8 @@ void bind_hstu(nb::module_& module);
 void bind_hstu_plan(nb::module_& module);
 void bind_linear(nb::module_& module);
 void bind_machine(nb::module_& module);
+void bind_llm_engine(nb::module_& module);
+void bind_llm_model(nb::module_& module);
 void bind_moe(nb::module_& module);
 void bind_moe_plain_loop(nb::module_& module);
 void bind_rmsnorm(nb::module_& module);

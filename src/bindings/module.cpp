@@ -28,6 +28,8 @@ NB_MODULE(_core, module) {
   bind_moe_plain_loop(module);
   bind_rmsnorm(module);
   bind_sampled_softmax(module);
+  bind_llm_model(module);
+  bind_llm_engine(module);
 }
 
 }  // namespace tilewright::bindings

@@ -28,7 +28,8 @@ struct Statistics {
 
 class Engine {
  public:
-  Engine(std::shared_ptr<const Model> model, const EngineOptions& options, const Context& context = {});
+  Engine(std::shared_ptr<const Model> model, const EngineOptions& options,
+         const Context& context = {});
   ~Engine();
 
   // Returns the request's number. Throws Error for a bad value, or if the request alone would

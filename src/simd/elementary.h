@@ -43,5 +43,12 @@ TILEWRIGHT_INLINE Vec sigmoid(Vec x, float gain = 1.0F) {
   return A == Accuracy::full ? reciprocal(denominator) : rough_reciprocal(denominator);
 }
 
+TILEWRIGHT_INLINE Vec silu(Vec x) { return x * sigmoid(x); }
+
+// (1 + tanh(u)) / 2 = sigmoid(2 u), with u = sqrt(2 / pi) (x + 0.044715 x^3).
+TILEWRIGHT_INLINE Vec gelu_tanh(Vec x) {
+  return x * sigmoid(x + 0.044715F * x * x * x, 1.59576912F);
+}
+
 }  // namespace TILEWRIGHT_LEVEL
 }  // namespace tilewright::simd

@@ -1,0 +1,67 @@
+// A whole model: tokens to rows, the layers, and rows to logits. It never changes, so several
+// engines may share one.
+#pragma once
+
+#include "llm/blocks.h"
+
+namespace tilewright::llm {
+
+// Rows are read where they lie, so the table may be a mapped file of which little is ever touched.
+class Embedding {
+ public:
+  // [vocabulary, width] of any float type, which must outlive this.
+  Embedding(const ConstTensor& table, float scale);
+
+  int64_t vocabulary() const { return table_.shape[0]; }
+  int width() const { return static_cast<int>(table_.shape[1]); }
+  void forward(const Step& step, Rows y) const;
+
+ private:
+  Array table_;
+  float scale_;
+};
+
+using EmbeddingPtr = std::shared_ptr<const Embedding>;
+
+// Gemma's inputs to each layer, side by side: (norm(projection x / sqrt(D)) + table[token]) /
+// sqrt(2), where x is the token's embedding and the norm is per layer.
+struct LayerInputs {
+  EmbeddingPtr table;
+  Linear projection;
+  NormPtr norm;
+};
+
+struct ModelParts {
+  CacheLayout layout;
+  EmbeddingPtr embedding;
+  std::optional<LayerInputs> layer_inputs;
+  BlockPtr layers;
+  NormPtr norm;
+  Linear head;
+  float soft_cap;  // 0 for none
+};
+
+class Model {
+ public:
+  explicit Model(ModelParts parts);
+
+  const CacheLayout& layout() const { return parts_.layout; }
+  int width() const { return parts_.embedding->width(); }
+  int vocabulary() const { return parts_.head.outputs(); }
+
+  // Returns the last layer's rows, which stay in the arena.
+  Rows forward(Step& step, Arena& arena) const;
+  // The logits of up to logit_rows() of those. They last until the arena's next use.
+  Rows logits(const Step& step, Arena arena, Rows hidden, std::span<const int> rows) const;
+  int logit_rows() const;
+
+  // The arena that those two need for a step of up to `chunk_tokens`.
+  int64_t scratch_bytes(int chunk_tokens) const;
+
+ private:
+  void find_layer_inputs(Step& step, Arena& arena, Rows x) const;
+
+  ModelParts parts_;
+};
+
+}  // namespace tilewright::llm
