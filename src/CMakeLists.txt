@@ -99,6 +99,7 @@ target_link_libraries(tilewright PRIVATE OpenMP::OpenMP_CXX)
 
 # The FP64 formulas, which only tests link.
 add_library(tilewright_references OBJECT EXCLUDE_FROM_ALL
+  ops/attention/reference.cpp
   ops/gdn/reference.cpp
   ops/hstu/reference.cpp
   ops/moe/reference.cpp

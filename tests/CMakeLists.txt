@@ -10,11 +10,14 @@ endfunction()
 
 add_library(test_objects OBJECT
   core/core_test.cpp
+  llm/engine_test.cpp
+  llm/sampler_test.cpp
   core/overlap_test.cpp
   matrix/gemm_test.cpp
   matrix/instructions_test.cpp
   matrix/kernel_test.cpp
   matrix/weights_test.cpp
+  ops/attention/attention_test.cpp
   ops/gdn/conv_test.cpp
   ops/gdn/rule_case.cpp
   ops/gdn/rule_test.cpp
