@@ -29,7 +29,7 @@ Activation activation_numbered(int number) {
 struct Builder {
   Builder(int stream_width, int precision)
       : width(stream_width),
-        layout{linear::Precision(precision) == linear::Precision::fp32 ? DType::f32 : DType::bf16,
+        layout{Precision(precision) == Precision::fp32 ? DType::f32 : DType::bf16,
                isa_for({})} {}
 
   int key_value_cache(int heads, int key_dim, int value_dim, int window) {
