@@ -19,6 +19,7 @@ add_library(tilewright_drivers OBJECT
   llm/blocks/combine.cpp
   llm/blocks/delta_net.cpp
   llm/blocks/feed_forward.cpp
+  llm/gptq/grid.cpp
   matrix/gemm.cpp
   matrix/kernel.cpp
   matrix/peak.cpp

@@ -5,6 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS
   arrays.cpp
   gdn.cpp
+  gptq.cpp
   hstu.cpp
   hstu_plan.cpp
   linear.cpp

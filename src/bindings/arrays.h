@@ -70,6 +70,7 @@ DType dtype_named(std::string_view dtype);
 Context read_context(const nb::dict& options);
 
 void bind_gdn(nb::module_& module);
+void bind_gptq(nb::module_& module);
 void bind_hstu(nb::module_& module);
 void bind_hstu_plan(nb::module_& module);
 void bind_linear(nb::module_& module);

@@ -21,6 +21,7 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(translate);
   bind_machine(module);
   bind_gdn(module);
+  bind_gptq(module);
   bind_hstu(module);
   bind_hstu_plan(module);
   bind_linear(module);

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from tilewright.llm.config import Config, read_json
 from tilewright.llm.tensors import FLOATS, Stored, list_tensors
@@ -15,11 +16,12 @@ HEAD = "lm_head"  # the one module whose name has no prefix
 _PREFIXES = ("model.language_model.", "model.", "language_model.model.", "")
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 # A repository may also hold the same weights in other formats, several times their size.
-_SMALL_FILES = [
+SMALL_FILES = [
     *("config.json", "generation_config.json", "quantize_config.json", INDEX),
     *("tokenizer*", "special_tokens_map.json", "added_tokens.json", "vocab.json", "merges.txt"),
     *("chat_template.*", "*processor_config.json", "LICENSE*"),
 ]
+_QUIET_SECONDS = 2  # before a progress bar shows, so that a cached model starts without one
 _NO_GGUF = "GGUF is not supported; use the model's safetensors release, float or INT4"
 
 
@@ -39,7 +41,7 @@ class Checkpoint:
         self._is_remote = not path.is_dir()
         if not self.name or (self._is_remote and not _HUB_NAME.fullmatch(self.name)):
             raise ValueError(f"{self.name!r} is neither a folder nor a hub name (owner/model)")
-        self.folder = self._fetch(_SMALL_FILES) if self._is_remote else path
+        self.folder = self._fetch(SMALL_FILES) if self._is_remote else path
         if not (self.folder / "config.json").is_file():
             raise self._lacks("config.json")
         self.config = read_json(self.folder / "config.json")
@@ -117,11 +119,16 @@ class Checkpoint:
         return ValueError(f"{self.name} has no {file}: {advice}")
 
     def _fetch(self, patterns: list[str]) -> Path:
-        import huggingface_hub
+        from huggingface_hub import snapshot_download
         from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+        from huggingface_hub.utils import tqdm
+
+        class LateBar(tqdm):
+            def __init__(self, *args: Any, **options: Any) -> None:
+                super().__init__(*args, **options | {"delay": _QUIET_SECONDS})
 
         try:
-            return Path(huggingface_hub.snapshot_download(self.name, allow_patterns=patterns))
+            return Path(snapshot_download(self.name, allow_patterns=patterns, tqdm_class=LateBar))
         except (HfHubHTTPError, LocalEntryNotFoundError) as error:
             raise ValueError(
                 f"{self.name} is no folder, and could not be fetched from the Hugging Face hub; "

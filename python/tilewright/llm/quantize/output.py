@@ -1,0 +1,116 @@
+"""The quantised model's folder: the rounded linears, and everything else as it was."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tilewright.llm.checkpoint import HEAD, SMALL_FILES, Checkpoint
+from tilewright.llm.description import Embedding, Linear, parts
+from tilewright.llm.quantize import compressed
+from tilewright.llm.quantize.plan import Plan
+from tilewright.llm.quantize.shards import Shards
+from tilewright.llm.tensors import Stored
+from tilewright.llm.weights import Weights
+
+_CONFIG = "config.json"
+_PARTIAL = ".partial"
+_TEMPLATES = "additional_chat_templates"  # the one subfolder that transformers reads
+# Weights in any format, and their indices.
+_WEIGHT_SUFFIXES = {".safetensors", ".bin", ".pt", ".pth", ".gguf", ".h5", ".msgpack", ".onnx"}
+# transformers renames modules of these as it loads them, so their stored names would not match.
+_TOWERS = "re:.*(vision|visual|audio).*"
+
+
+def check_folder(folder: Path, source: Checkpoint, *, force: bool) -> None:
+    """Refuses a folder that may not be written, before the work that would fill it."""
+    if not folder.exists():
+        return
+    if not folder.is_dir():
+        raise ValueError(f"{folder} is a file; name a folder")
+    if folder.samefile(source.folder):
+        raise ValueError(f"{folder} holds the model to quantise; name another folder")
+    if not force and any(path.suffix != _PARTIAL for path in folder.iterdir()):
+        raise ValueError(f"{folder} is not empty; pass --force to replace the model in it")
+
+
+def write_model(plan: Plan, rounded: Iterable[tuple[Linear, Weights]], folder: Path) -> None:
+    """`rounded` is a method's result for each of the plan's linears, in any order."""
+    checkpoint, size, symmetric = plan.checkpoint, plan.group_size, plan.symmetric
+    replaced = {source.tensors["matrix"].name for source in plan.sources}
+    kept = [stored for name, stored in checkpoint.tensors.items() if name not in replaced]
+    added = [
+        entry
+        for source in plan.sources
+        for entry in compressed.entries(
+            checkpoint.full_name(source.linear.name),
+            source.linear,
+            source.tensors["matrix"].dtype,
+            size,
+            symmetric=symmetric,
+        )
+    ]
+    with _filling(folder) as temporary:
+        shards = Shards(temporary, [*kept, *added])
+        for linear, weights in rounded:
+            compressed.write_linear(shards, checkpoint.full_name(linear.name), weights)
+        for stored in kept:
+            shards.copy(stored)
+        shards.check_complete()
+        _copy_other_files(checkpoint.folder, temporary)
+        ignore = _float_linears(plan, kept)
+        compressed.write_config(temporary, checkpoint.config, size, ignore, symmetric=symmetric)
+
+
+def _float_linears(plan: Plan, kept: list[Stored]) -> list[str]:
+    """The prefix of a module's name depends on the class that loads it, so patterns omit it."""
+    checkpoint = plan.checkpoint
+    tables = {checkpoint.full_name(x.table.name) for x in parts(plan.description, Embedding)}
+    ignore = [HEAD]
+    for stored in kept:
+        module, _, suffix = stored.name.rpartition(".")
+        if suffix != "weight" or len(stored.shape) != 2 or stored.name in tables or module == HEAD:
+            continue
+        own = module.removeprefix(checkpoint.prefix)
+        ignore.append(module if own == module else rf"re:(.*\.)?{re.escape(own)}$")
+    return [*ignore, _TOWERS] if "text_config" in checkpoint.config else ignore
+
+
+def _copy_other_files(source: Path, target: Path) -> None:
+    for path in [*source.iterdir(), *source.glob(f"{_TEMPLATES}/*")]:
+        is_weights = _WEIGHT_SUFFIXES.intersection(path.suffixes)
+        if path.is_file() and not is_weights and path.name != _CONFIG:
+            copy = target / path.relative_to(source)
+            copy.parent.mkdir(exist_ok=True)
+            shutil.copyfile(path, copy)
+
+
+@contextmanager
+def _filling(folder: Path) -> Iterator[Path]:
+    """Yields a temporary folder, whose files become those of `folder` if the block succeeds."""
+    folder = folder.resolve()
+    existed = folder.exists()
+    # A folder that exists may be a mount point, from outside which nothing can be renamed into it.
+    temporary = (folder if existed else folder.parent) / f".{folder.name}.{os.getpid()}{_PARTIAL}"
+    temporary.mkdir(parents=True)
+    try:
+        yield temporary
+        if existed:
+            _replace_model(folder, temporary)
+        else:
+            temporary.rename(folder)
+    finally:
+        shutil.rmtree(temporary, ignore_errors=True)
+
+
+def _replace_model(folder: Path, new: Path) -> None:
+    """Other files stay. The config goes first and comes last, so a mixture never looks whole."""
+    for pattern in (_CONFIG, "model.safetensors", "model-*-of-*.safetensors", *SMALL_FILES):
+        for path in folder.glob(pattern):
+            if not path.is_dir():
+                path.unlink()
+    shutil.rmtree(folder / _TEMPLATES, ignore_errors=True)
+    for path in sorted(new.iterdir(), key=lambda path: path.name == _CONFIG):
+        path.replace(folder / path.name)
