@@ -108,23 +108,6 @@ def are_lendable(values: Sequence[Any]) -> bool:
     return _lends_tensors()
 
 
-def are_ready(values: Sequence[Any]) -> bool:
-    """Whether they are also contiguous and of kinds that `_core` reads, so need no second try."""
-    if not are_lendable(values):
-        return False
-    types, strided = _torch_types(), sys.modules["torch"].strided
-    for value in values:
-        if value is not None and not (
-            value.is_cpu
-            and value.layout is strided
-            and not value.is_nested
-            and value.dtype in types
-            and value.is_contiguous()
-        ):
-            return False
-    return True
-
-
 def mark_written(arrays: Sequence[Any]) -> None:
     """Tells autograd of a write to the caller's arrays, so that it refuses stale saved values."""
     if not isinstance(arrays[0], np.ndarray):

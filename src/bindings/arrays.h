@@ -32,6 +32,12 @@ class AnyArray {
 // `name` is for errors.
 Tensor view_of(const char* name, const AnyArray& array);
 
+using MaybeArray = std::optional<AnyArray>;
+
+inline std::optional<Tensor> view_of(const char* name, const MaybeArray& array) {
+  return array ? std::optional(view_of(name, *array)) : std::nullopt;
+}
+
 // For a dense output. A large one is fresh from the kernel, and faulting it in page by page takes
 // as long as computing it. NumPy asks for huge pages itself, and torch does not.
 void prefer_huge_pages(const Tensor& output);

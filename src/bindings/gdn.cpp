@@ -7,12 +7,6 @@
 namespace tilewright::bindings {
 namespace {
 
-using MaybeArray = std::optional<AnyArray>;
-
-std::optional<Tensor> view_if(const char* name, const MaybeArray& array) {
-  return array ? std::optional(view_of(name, *array)) : std::nullopt;
-}
-
 // Both take their arguments by position: a decode step lasts some microseconds.
 void delta_rule(const AnyArray& q, const AnyArray& k, const AnyArray& v, const MaybeArray& g,
                 const MaybeArray& beta, const MaybeArray& a_log, const MaybeArray& dt_bias,
@@ -23,15 +17,15 @@ void delta_rule(const AnyArray& q, const AnyArray& k, const AnyArray& v, const M
   const DeltaRuleInputs inputs{.q = view_of("q", q),
                                .k = view_of("k", k),
                                .v = view_of("v", v),
-                               .g = view_if("g", g),
-                               .beta = view_if("beta", beta),
-                               .initial_state = view_if("initial_state", initial_state),
-                               .cu_seqlens = view_if("cu_seqlens", cu_seqlens),
-                               .state_indices = view_if("state_indices", state_indices),
-                               .a_log = view_if("A_log", a_log),
-                               .dt_bias = view_if("dt_bias", dt_bias)};
+                               .g = view_of("g", g),
+                               .beta = view_of("beta", beta),
+                               .initial_state = view_of("initial_state", initial_state),
+                               .cu_seqlens = view_of("cu_seqlens", cu_seqlens),
+                               .state_indices = view_of("state_indices", state_indices),
+                               .a_log = view_of("A_log", a_log),
+                               .dt_bias = view_of("dt_bias", dt_bias)};
   const DeltaRuleOutputs outputs{view_of("o", o), view_of("final_state", final_state),
-                                 view_if("last_states", last_states)};
+                                 view_of("last_states", last_states)};
   const nb::gil_scoped_release unlocked;
   prefer_huge_pages(outputs.o);
   gated_delta_rule(inputs, outputs, {scale, l2norm, beta_sigmoid, allow_neg_eigval}, {threads});
@@ -43,10 +37,10 @@ void conv(const AnyArray& x, const AnyArray& weight, const MaybeArray& bias,
           bool silu, int threads) {
   const CausalConvInputs inputs{.x = view_of("x", x),
                                 .weight = view_of("weight", weight),
-                                .bias = view_if("bias", bias),
-                                .initial_states = view_if("initial_states", initial_states),
-                                .cu_seqlens = view_if("cu_seqlens", cu_seqlens),
-                                .state_indices = view_if("state_indices", state_indices)};
+                                .bias = view_of("bias", bias),
+                                .initial_states = view_of("initial_states", initial_states),
+                                .cu_seqlens = view_of("cu_seqlens", cu_seqlens),
+                                .state_indices = view_of("state_indices", state_indices)};
   const CausalConvOutputs outputs{view_of("y", y), view_of("final_states", final_states)};
   const nb::gil_scoped_release unlocked;
   prefer_huge_pages(outputs.y);

@@ -1,8 +1,7 @@
 """The gated delta rule and its convolution, in bfloat16, beside transformers' PyTorch forms."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from inspect import unwrap
 from typing import Any
 
 import numpy as np
@@ -35,12 +34,11 @@ def races(quick: bool) -> Iterator[Race]:
 
 
 def _from_transformers(name: str) -> Any:
-    """Its own function, without the wrapper that would look for another package's kernel."""
     if not _extras.installed("transformers"):
         return None
     from transformers.models.qwen3_5 import modeling_qwen3_5
 
-    return unwrap(getattr(modeling_qwen3_5, name))
+    return getattr(modeling_qwen3_5, name)
 
 
 def _copier(array: Any) -> Runner:
@@ -59,15 +57,15 @@ def _rule(name: str, with_transformers: bool, inplace: bool = False) -> Race:
     beta = 1 / (1 + np.exp(normal(4, 1, tokens, heads)))
     state = normal(5, 1, heads, _HEAD, _HEAD) * has_state
     args = [*(given(x, "bfloat16") for x in (q, k, v)), given(g), given(beta)]
-    options = {
+    options: dict[str, Any] = {
         "initial_state": given(state) if has_state else None,
         "use_qk_l2norm_in_kernel": True,
     }
-    ours = partial(tw.gated_delta_rule, *args, **options, inplace=inplace)
+    ours: Callable[[], Any] = partial(tw.gated_delta_rule, *args, **options, inplace=inplace)
 
     def error() -> float:
         o, final = ours()
-        expected = _recurrence(*(x[0, :, -1] for x in (q, k, v, g, beta)), state[0, -1])
+        expected = _recurrence(state[0, -1], *(x[0, :, -1] for x in (q, k, v, g, beta)))
         return worst_error((o[0, :, -1], final[0, -1]), expected)
 
     peers: dict[str, Runner] = {}
@@ -86,7 +84,7 @@ def _rule(name: str, with_transformers: bool, inplace: bool = False) -> Race:
     return Race(name, "bfloat16", ours, error, TOLERANCE["bfloat16"], peers, flops, floor)
 
 
-def _recurrence(q: Any, k: Any, v: Any, g: Any, beta: Any, state: Any) -> tuple[Any, Any]:
+def _recurrence(state: Any, q: Any, k: Any, v: Any, g: Any, beta: Any) -> tuple[Any, Any]:
     """One head, in float64."""
     q, k = (x / np.sqrt((x.astype(float) ** 2).sum(1, keepdims=True) + 1e-6) for x in (q, k))
     o, state = np.empty(v.shape), state.astype(float)
@@ -102,8 +100,8 @@ def _conv(name: str, tokens: int) -> Race:
     x, weight = normal(0, 1, tokens, channels).swapaxes(1, 2), normal(1, channels, width)
     state = normal(2, 1, channels, width - 1) * (tokens == 1)
     args = given(x, "bfloat16"), given(weight, "bfloat16")
-    step = {"initial_states": given(state, "bfloat16")} if tokens == 1 else {}
-    ours = partial(tw.causal_conv1d, *args, activation="silu", **step)
+    step: dict[str, Any] = {"initial_states": given(state, "bfloat16")} if tokens == 1 else {}
+    ours: Callable[[], Any] = partial(tw.causal_conv1d, *args, activation="silu", **step)
 
     def error() -> float:
         padded = np.concatenate([state, x], 2)

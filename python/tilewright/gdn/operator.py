@@ -4,11 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from tilewright._arrays import Front, are_ready, is_traced, mark_written, threads_for
+from tilewright._arrays import Front, are_lendable, is_traced, mark_written, threads_for
 
 Values: TypeAlias = tuple[Any, ...]
 
-_NONE = type(None)
 _INDICES = ("cu_seqlens", "state_indices")
 
 
@@ -32,22 +31,28 @@ class Operator:
         if self.front.flag("inplace", inplace) or inputs[-2] is not None:
             outputs = self._in_place(inputs[-1], outputs, inplace)
         given = [x for x in outputs if x is not None]
-        # The checks would add half to a decode step.
-        if are_ready((*inputs, *given)) and _NONE not in map(type, inputs[: len(self.required)]):
-            outputs = self.complete(inputs, outputs)
-            self.kernel(*inputs, *outputs, *options, threads_for(inputs[0]))
-        else:
+        written = self._try(inputs, outputs, options) if are_lendable((*inputs, *given)) else None
+        if written is None:
             inputs = self._checked(inputs, outputs)
-            outputs = self.complete(inputs, outputs)
-            if is_traced(*inputs, *outputs):
+            written = self.complete(inputs, outputs)
+            if is_traced(*inputs, *written):
                 from tilewright._torch.gdn import write
 
-                write(self.front.op, inputs, outputs, options, given)
-                return outputs[:2]
-            self.run(inputs, outputs, options)
+                write(self.front.op, inputs, written, options, given)
+                return written[:2]
+            self.run(inputs, written, options)
         if given:
             mark_written(given)
-        return outputs[:2]
+        return written[:2]
+
+    def _try(self, inputs: Values, outputs: Values, options: Values) -> Values | None:
+        """Without Python's checks, which would add half to a decode step. None if C++ refuses."""
+        try:
+            outputs = self.complete(inputs, outputs)
+            self.kernel(*inputs, *outputs, *options, threads_for(inputs[0]))
+        except (AttributeError, TypeError, ValueError, RuntimeError):
+            return None
+        return outputs
 
     def run(self, inputs: Values, outputs: Values, options: Values) -> None:
         named = zip(self.required + self.optional + self.outputs, inputs + outputs, strict=True)
