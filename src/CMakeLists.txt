@@ -58,6 +58,7 @@ add_library(tilewright_drivers OBJECT
   ops/moe/cpu/assignment.cpp
   ops/moe/cpu/experts.cpp
   ops/moe/cpu/forward.cpp
+  ops/moe/cpu/operands.cpp
   ops/moe/cpu/routing.cpp
   ops/rmsnorm/rmsnorm.cpp
   ops/rmsnorm/cpu/drivers.cpp
@@ -103,6 +104,7 @@ add_library(tilewright_references OBJECT EXCLUDE_FROM_ALL
   ops/attention/reference.cpp
   ops/gdn/reference.cpp
   ops/hstu/reference.cpp
+  ops/int4_linear/reference.cpp
   ops/moe/reference.cpp
   ops/rmsnorm/reference.cpp
   ops/sampled_softmax/reference.cpp)

@@ -14,12 +14,17 @@
 
 #include "tilewright/context.h"
 #include "tilewright/error.h"
+#include "tilewright/precision.h"
 #include "tilewright/tensor.h"
 
 namespace tilewright {
 
-// All expert weights share one of i8, bf16 and f32. i8 weights, and only they, have scales: one per
-// matrix or one per output row. The router, bias, scales and sh_gate_vec are f32, bf16 or f16.
+// All expert weights share one of i8, bf16, f32 and INT4. i8 weights have scales: one per matrix or
+// one per output row. The router, bias, scales and sh_gate_vec are f32, bf16 or f16.
+//
+// INT4 weights are i32 with a last axis of ceil(in / 8): nibble j of word c is the code of input
+// 8 c + j, and stands for scale * (code - zero). Their scales are [E, out, ceil(in / group_size)],
+// and they take no shared expert.
 struct MoeWeights {
   std::optional<ConstTensor> w_router;     // [E, D]; without it, only experts() can be called
   ConstTensor w_gate;                      // [E, H, D]
@@ -37,6 +42,10 @@ struct MoeWeights {
   std::optional<ConstTensor> sh_s_up = {};      // [1] or [Hs]
   std::optional<ConstTensor> sh_s_down = {};    // [1] or [D]
   std::optional<ConstTensor> sh_gate_vec = {};  // [D]: a = sigmoid(sh_gate_vec . x), not 1
+  // The zeros of INT4 weights: i8 in [0, 15], shaped like the scales; 8 if absent.
+  std::optional<ConstTensor> z_gate = {};
+  std::optional<ConstTensor> z_up = {};
+  std::optional<ConstTensor> z_down = {};
 };
 
 enum class Scoring : std::uint8_t { softmax, sigmoid };
@@ -51,6 +60,8 @@ struct MoeOptions {
   bool norm_topk_prob = true;
   double routed_scaling_factor = 1.0;
   bool residual = false;
+  std::int64_t group_size = 0;              // of INT4 weights; 0 means whole rows
+  std::optional<Precision> precision = {};  // a16 if absent; i8 weights have only a8
 };
 
 // Holds one packed copy of the weights, so the caller's may be freed. It never changes: copies
@@ -72,7 +83,7 @@ class MoE {
                const Tensor& y, const Context& context = {}) const;
 
   // Writes the routed experts' weights back out, bit for bit, in the shapes and the type that they
-  // were given in. Not for i8.
+  // were given in. Not for integer weights.
   void unpack(const Tensor& w_gate, const Tensor& w_up, const Tensor& w_down,
               const Context& context = {}) const;
 

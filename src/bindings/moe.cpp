@@ -21,7 +21,10 @@ MoE make_layer(const nb::dict& given_arrays, const nb::dict& given) {
                            .sh_s_gate = arrays.optional("sh_s_gate"),
                            .sh_s_up = arrays.optional("sh_s_up"),
                            .sh_s_down = arrays.optional("sh_s_down"),
-                           .sh_gate_vec = arrays.optional("sh_gate_vec")};
+                           .sh_gate_vec = arrays.optional("sh_gate_vec"),
+                           .z_gate = arrays.optional("z_gate"),
+                           .z_up = arrays.optional("z_up"),
+                           .z_down = arrays.optional("z_down")};
   MoeOptions options;
   read_option(given, "top_k", options.top_k);
   read_option(given, "activation", options.activation);
@@ -31,6 +34,8 @@ MoE make_layer(const nb::dict& given_arrays, const nb::dict& given) {
   read_option(given, "norm_topk_prob", options.norm_topk_prob);
   read_option(given, "routed_scaling_factor", options.routed_scaling_factor);
   read_option(given, "residual", options.residual);
+  read_option(given, "group_size", options.group_size);
+  if (given.contains("precision")) read_option(given, "precision", options.precision.emplace());
   const Context context = read_context(given);
   const nb::gil_scoped_release unlocked;
   return {weights, options, context};

@@ -27,6 +27,10 @@ struct BasicArray {
   BasicArray rows(int64_t first, int64_t count) const {
     return {at(first), dtype, {count, shape[1]}, strides};
   }
+  // Of a stack of matrices.
+  BasicArray matrix(int64_t index) const {
+    return {at(index), dtype, {shape[1], shape[2]}, {strides[1], strides[2]}};
+  }
   int64_t byte_stride(int axis) const { return strides[axis] * size_of(dtype); }
   int64_t integer(auto... index) const { return read_integer(data, dtype, offset(index...)); }
   double real(auto... index) const { return read_real(data, dtype, offset(index...)); }

@@ -58,13 +58,14 @@ QuantizedKernel::QuantizedKernel(const QuantizedFormat& format, Precision precis
              .digits = digits,
              .scale_type = format.scale_type,
              .has_zeros = format.has_zeros,
+             .header_bytes = size_of(format.scale_type) + (format.has_zeros ? 1 : 0),
              .inputs = format.inputs,
              .order = order_.empty() ? nullptr : order_.data(),
              .blocks = blocks_.data(),
              .block_count = static_cast<int>(blocks_.size()),
              .scales_at = places_ + kStepInputs,  // the last vector's store may reach that far
              .panel_bytes = 0};
-  layout_.panel_bytes = panel_cols() * (std::ssize(groups_) * layout_.header_bytes() +
+  layout_.panel_bytes = panel_cols() * (std::ssize(groups_) * layout_.header_bytes +
                                         int64_t{places_} * format.bits / 8);
   const int64_t digit_row = layout_.scales_at + std::ssize(blocks_) * int64_t{sizeof(BlockScale)};
   row_bytes_ = digits == 0 ? skewed(int64_t{4} * places_) : digits * skewed(digit_row);
@@ -102,7 +103,7 @@ std::byte* QuantizedKernel::take_spare(Arena& arena) const {
 
 void QuantizedKernel::pack_header(const QuantizedMatrix& from, int first, int n, int group,
                                   std::byte* to) const {
-  if (n < panel_cols()) std::fill_n(to, layout_.header_bytes() * panel_cols(), std::byte{});
+  if (n < panel_cols()) std::fill_n(to, layout_.header_bytes * panel_cols(), std::byte{});
   const int scale_bytes = size_of(layout_.scale_type);
   (scale_bytes == 2 ? copy_column<uint16_t> : copy_column<uint32_t>)(from.scales, first, n, group,
                                                                      to);
@@ -124,7 +125,7 @@ void QuantizedKernel::pack_b(const QuantizedMatrix& from, int first, int n, std:
     for (int place = 0; const CodeBlock block : blocks_) {
       if (block.opens_group) {
         pack_header(from, row, cols, *group++, to);
-        to += layout_.header_bytes() * panel_cols();
+        to += layout_.header_bytes * panel_cols();
       }
       transfers_.encode(layout_, spare, place, block.steps, to);
       to += block.steps * step_bytes * panel_cols();

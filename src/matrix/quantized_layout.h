@@ -15,7 +15,7 @@ inline constexpr int64_t kStepBytes = kPanelRowBytes * Bits / 4;
 TILEWRIGHT_INLINE void enter(const QuantizedLayout& layout, CodeBlock block, PanelCursor& cursor) {
   if (!block.opens_group) return;
   cursor.header = cursor.next;
-  cursor.next += layout.header_bytes() * kPanelCols;
+  cursor.next += layout.header_bytes * kPanelCols;
 }
 
 template <int Vectors>
@@ -28,9 +28,10 @@ TILEWRIGHT_INLINE void load_scales(DType type, const std::byte* header,
   });
 }
 
-TILEWRIGHT_INLINE simd::Words load_zeros(DType scale_type, const std::byte* header, int vector) {
-  return simd::zero_extend(
-      simd::load<simd::Bytes>(header + size_of(scale_type) * kPanelCols + vector * simd::kLanes));
+TILEWRIGHT_INLINE simd::Words load_zeros(const QuantizedLayout& layout, const std::byte* header,
+                                         int vector) {
+  const std::byte* zeros = header + (layout.header_bytes - 1) * kPanelCols;
+  return simd::zero_extend(simd::load<simd::Bytes>(zeros + vector * simd::kLanes));
 }
 
 // A byte for each of inputs [4 half, 4 half + 4) of a step.

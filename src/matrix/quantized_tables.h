@@ -44,6 +44,7 @@ struct QuantizedLayout {
   int digits;  // of an activation; 0 leaves it f32
   DType scale_type;
   bool has_zeros;
+  int header_bytes;  // of a column's scale and zero
   int inputs;
   // The input at each place along k, or -1 for padding. Null if place and input are the same.
   const int32_t* order;
@@ -53,8 +54,6 @@ struct QuantizedLayout {
   int64_t panel_bytes;
 
   TILEWRIGHT_INLINE int middle_code() const { return 1 << (bits - 1); }
-  // Per column.
-  TILEWRIGHT_INLINE int header_bytes() const { return size_of(scale_type) + (has_zeros ? 1 : 0); }
 };
 
 // C = A B + bias. Only m x n elements of C are touched.
@@ -63,7 +62,8 @@ struct QuantizedProduct {
   PanelA a;
   const std::byte* b;  // its panels follow each other
   BlockC c;
-  const float* bias = nullptr;  // padded to whole panels
+  const float* bias = nullptr;      // padded to whole panels
+  const std::byte* then = nullptr;  // the panel that will be needed after these
 };
 
 struct QuantizedProducts {

@@ -14,6 +14,7 @@
 #pragma once
 
 #include "matrix/quantized_layout.h"
+#include "simd/int16_dot.h"
 
 namespace tilewright::matrix {
 inline namespace TILEWRIGHT_LEVEL {
@@ -25,14 +26,15 @@ class QuantizedTiles {
     const int tiles = ceil_div(product.m, kRows);
     const std::byte* b = product.b;
     for (int col = 0; col < product.n; col += kPanelCols, b += layout.panel_bytes) {
+      const std::byte* next = col + kPanelCols < product.n ? b + layout.panel_bytes : product.then;
       // Several tiles each fetch a share of the next panel, so that memory is busy all the time.
       Job job{.a = product.a,
               .b = b,
               .c = product.c.at(0, col),
               .cols = product.n - col,
               .bias = product.bias != nullptr ? product.bias + col : nullptr,
-              .ahead = b + (tiles == 1 ? kFetchDistance : layout.panel_bytes),
-              .pace = ceil_div<int>(kStepBytes<kBits>, tiles)};
+              .ahead = tiles == 1 || next == nullptr ? b + kFetchDistance : next,
+              .pace = ceil_div<int64_t>(kStepBytes<kBits>, tiles)};
       for (int left = tiles, row = 0; left > 0; --left) {
         const int rows = ceil_div(product.m - row, left);  // even, or a short one waits on latency
         tile_of(rows, layout, job);
@@ -80,9 +82,18 @@ class QuantizedTiles {
     }
   }
 
+  // On both sides of a loop, or g++ 12 copies every sum to another register and back inside it.
+  template <int Rows>
+  TILEWRIGHT_INLINE static void pin(Words (&sums)[Rows][kVectors]) {
+    for_each<Rows>([&](int r, int v) { sums[r][v] = simd::pinned(sums[r][v]); });
+  }
+
   template <int Rows>
   TILEWRIGHT_INLINE static void add_steps(Words (&sums)[Rows][kVectors], Streams& s, int steps) {
-    const std::byte* const end = s.a.data + steps * kStepInputs;
+    pin(sums);
+    const std::byte* const end = s.b.next + steps * kStepBytes<kBits>;
+    // An address is a base plus 0, 1 or 2 strides, so six rows take three registers.
+    const std::byte* bases[] = {s.a.data, s.a.data + 3 * s.a.stride};
     do {  // not `for`: a path around the loop makes g++ keep the sums in memory
 #pragma GCC unroll 8
       for (int line = 0; line < kStepBytes<kBits>; line += kCacheLine)
@@ -94,15 +105,17 @@ class QuantizedTiles {
 #pragma GCC unroll 4
         for (int v = 0; v < kVectors; ++v) codes[v] = load_codes<kBits>(s.b.next, half, v);
         for_each<Rows>([&](int r, int v) {
-          const Words a = Words{} + simd::load<uint32_t>(address(s.a, r, half));
-          sums[r][v] = Dot::multiply_add(sums[r][v], codes[v], a);
+          const auto a = simd::load<uint32_t>(bases[r / 3] + r % 3 * s.a.stride + 4 * half);
+          sums[r][v] = Dot::multiply_add(sums[r][v], codes[v], Words{} + a);
         });
         // Load B again for the other half: there are no registers to keep it in.
-        if constexpr (Rows > 4) asm volatile("" : "+r"(s.b.next));
+        if constexpr (Rows > 4) asm volatile("" : "+r"(s.b.next), "+r"(bases[0]), "+r"(bases[1]));
       }
-      s.a.data += kStepInputs;
+      for (auto& base : bases) base += kStepInputs;
       s.b.next += kStepBytes<kBits>;
-    } while (s.a.data != end);
+    } while (s.b.next != end);
+    s.a.data += steps * kStepInputs;
+    pin(sums);
   }
 
   template <int Rows>
@@ -120,20 +133,24 @@ class QuantizedTiles {
 
   template <int Rows>
   [[gnu::noinline, gnu::flatten]] static void tile(const QuantizedLayout& layout, Job& job) {
-    Vec totals[Rows][kVectors] = {};
+    Vec stored[Rows][kVectors] = {};
+    auto* totals = stored;
+    // Out of g++'s sight, or it spills the integer sums to make room for them.
+    if constexpr (Rows * Digits > 2) asm volatile("" : "+r"(totals));
     Streams s{{job.a.data, job.a.stride / Digits}, {job.b}, job.ahead, job.pace};
-    PanelA scales_of_a{job.a.data + layout.scales_at, job.a.stride};
-    for (int i = 0; i < layout.block_count; ++i, scales_of_a.data += sizeof(BlockScale)) {
-      const CodeBlock block = layout.blocks[i];
-      const auto of_row = [&](int r) { return simd::load<BlockScale>(address(scales_of_a, r, 0)); };
+    const std::byte* scale_of_a = job.a.data + layout.scales_at;
+    for (int i = 0; i < layout.block_count; ++i, scale_of_a += sizeof(BlockScale)) {
+      const CodeBlock& block = layout.blocks[i];
+      const auto of_row = [&](int r) -> const BlockScale& {
+        return *reinterpret_cast<const BlockScale*>(scale_of_a + r * Digits * s.a.stride);
+      };
       enter(layout, block, s.b);
 
       Words sums[Rows * Digits][kVectors] = {};
       for_each<Rows>([&](int r, int v) { sums[r * Digits][v] += of_row(r).offset; });
       if (layout.has_zeros) {
-        for_each<Rows>([&](int r, int v) {
-          sums[r * Digits][v] *= load_zeros(layout.scale_type, s.b.header, v);
-        });
+        for_each<Rows>(
+            [&](int r, int v) { sums[r * Digits][v] *= load_zeros(layout, s.b.header, v); });
       }
       add_block(sums, s, block.steps);
 
@@ -146,9 +163,7 @@ class QuantizedTiles {
       });
     }
     job.ahead = s.ahead;
-    Vec results[Rows][kVectors];
-    for_each<Rows>([&](int r, int v) { results[r][v] = totals[r][v]; });
-    store_totals(results, Rows, job.cols, job.bias, job.c);
+    store_totals(totals, Rows, job.cols, job.bias, job.c);
   }
 
   template <int Rows = kRows>

@@ -102,8 +102,8 @@ void decode_as(const QuantizedLayout& layout, CodeBlock block, PanelCursor& from
   Vec scales[kPanelVectors];
   load_scales(layout.scale_type, from.header, scales);
   for (int v = 0; v < kPanelVectors; ++v) {
-    const Words zeros = layout.has_zeros ? load_zeros(layout.scale_type, from.header, v)
-                                         : Words{} + (1U << (Bits - 1));
+    const Words zeros =
+        layout.has_zeros ? load_zeros(layout, from.header, v) : Words{} + (1U << (Bits - 1));
     const std::byte* step = from.next;
     std::byte* rows = to + v * simd::kBytes;
     for (int left = block.steps; left > 0; --left, step += kStepBytes<Bits>) {

@@ -9,8 +9,10 @@ from tilewright.moe.kernels import FRONT, Packed
 # In the order of the C++ enums.
 _ACTIVATIONS = ("silu", "gelu_tanh")
 _SCORINGS = ("softmax", "sigmoid")
+_PRECISIONS = ("fp32", "a16", "a8")
 
 _MATRICES = ("w_gate", "w_up", "w_down", "w_router", "sh_gate", "sh_up", "sh_down", "sh_gate_vec")
+_ZEROS = ("z_gate", "z_up", "z_down")
 _FACTORS = ("bias", "s_gate", "s_up", "s_down", "sh_s_gate", "sh_s_up", "sh_s_down")
 
 
@@ -26,16 +28,25 @@ class MoE:
 
     Args:
         w_router: [E, D], float32 or 16-bit. With None, only `experts` can be called.
-        w_gate: [E, H, D]. All expert weights share one of int8, bfloat16 and float32.
+        w_gate: [E, H, D]. All expert weights share one of int8, bfloat16, float32 and INT4. INT4
+            is int32 with a last axis of ceil(in / 8): nibble j of word c is the code of input
+            8 c + j, and stands for scale * (code - zero).
         w_up: [E, H, D].
         w_down: [E, D, H].
         top_k: K, the experts chosen for each token.
         activation: "silu" or "gelu_tanh".
         bias: [E], added to the scores for choosing only.
-        s_gate: the scales of int8 weights: [E], or [E, H] per output channel.
-        s_up: [E] or [E, H].
-        s_down: [E] or [E, D].
-        sh_gate: [Hs, D], of the shared expert, which every token passes through.
+        s_gate: the scales of int8 weights: [E], or [E, H] per output channel. Of INT4 weights:
+            [E, H, groups].
+        s_up: like s_gate.
+        s_down: the same, with D for H.
+        z_gate: the zeros of INT4 weights: int8 in [0, 15], shaped like s_gate. 8 if absent.
+        z_up: like z_gate.
+        z_down: shaped like s_down.
+        group_size: the inputs that share a scale of INT4 weights. 0 means whole rows.
+        precision: how far activations may be rounded: "fp32", "a16" or "a8". None is "a16", but
+            int8 weights have only "a8".
+        sh_gate: [Hs, D], of the shared expert, which every token passes through. Not with INT4.
         sh_up: [Hs, D].
         sh_down: [D, Hs].
         sh_s_gate: [1] or [Hs].
@@ -63,6 +74,11 @@ class MoE:
         s_gate: "Array | None" = None,
         s_up: "Array | None" = None,
         s_down: "Array | None" = None,
+        z_gate: "Array | None" = None,
+        z_up: "Array | None" = None,
+        z_down: "Array | None" = None,
+        group_size: int = 0,
+        precision: str | None = None,
         sh_gate: "Array | None" = None,
         sh_up: "Array | None" = None,
         sh_down: "Array | None" = None,
@@ -79,8 +95,8 @@ class MoE:
     ) -> None:
         given = dict(locals())
         arrays = {
-            name: (FRONT.operand if name in _MATRICES else FRONT.scales)(name, given[name], w_gate)
-            for name in (*_MATRICES, *_FACTORS)
+            name: (FRONT.scales if name in _FACTORS else FRONT.operand)(name, given[name], w_gate)
+            for name in (*_MATRICES, *_ZEROS, *_FACTORS)
             if given[name] is not None or name in _MATRICES[:3]
         }
         options: dict[str, Any] = {
@@ -89,10 +105,12 @@ class MoE:
             "routed_scaling_factor": FRONT.real("routed_scaling_factor", routed_scaling_factor),
             **{
                 name: FRONT.integer(name, given[name])
-                for name in ("top_k", "n_group", "topk_group")
+                for name in ("top_k", "n_group", "topk_group", "group_size")
             },
             **{name: FRONT.flag(name, given[name]) for name in ("norm_topk_prob", "residual")},
         }
+        if precision is not None:
+            options["precision"] = FRONT.choice("precision", precision, _PRECISIONS)
         self._packed = Packed(FRONT.call(_core.pack_moe, arrays, options), options["top_k"])
 
     @property

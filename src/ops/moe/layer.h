@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "matrix/kernel.h"
+#include "matrix/quantized_kernel.h"
 #include "ops/moe/cpu/stages.h"
 #include "ops/moe/problem.h"
 
@@ -13,7 +13,7 @@ namespace tilewright::moe {
 // level. So one stream of weights gives both halves of the same hidden values.
 inline constexpr int kRun = 64;
 
-// The scales of one projection, for all experts. Null for float weights.
+// The scales of one projection, for all experts. Null unless they are int8.
 struct ScaleTable {
   float* data = nullptr;
   int64_t stride = 0;
@@ -30,6 +30,8 @@ struct PackedMatrices {
   std::byte* data = nullptr;
   int64_t panel_bytes = 0;
   int64_t expert_bytes = 0;
+  int inputs = 0;
+  const matrix::QuantizedKernel* int4 = nullptr;  // or else the layer's kernel multiplies them
 
   matrix::PanelB of(int expert) const { return {data + expert * expert_bytes, panel_bytes}; }
 };
@@ -38,12 +40,13 @@ struct PackedMatrices {
 struct Bank {
   int count = 0;
   int hidden = 0;
+  int run_step = 0;  // half a run; a panel for INT4, whose panels have one source each
   PackedMatrices gate_up, down;
   ScaleTable gate_scales, up_scales, down_scales;
 
   int runs() const { return ceil_div(hidden, kRun); }
-  // The last run may be half as wide, so that its gate and up share one panel.
-  int width(int run) const { return lesser(round_up(hidden - run * kRun, kRun / 2), kRun); }
+  // The last run may be narrower, so that its gate and up share one panel.
+  int width(int run) const { return lesser(round_up(hidden - run * kRun, run_step), kRun); }
 };
 
 struct Layer {
@@ -56,9 +59,16 @@ struct Layer {
   void unpack(const MutableArray& gate, const MutableArray& up, const MutableArray& down,
               const Context& context) const;
 
+  // The A operand of `weights`. int8 rows also get a scale each.
+  matrix::PanelA take_a(Arena& arena, const PackedMatrices& weights, int64_t rows) const;
+  int64_t row_bytes(const PackedMatrices& weights) const;
+  void to_operand(const PackedMatrices& weights, matrix::BlockC from, int rows, matrix::PanelA to,
+                  float* scales) const;
+
   MoeOptions options;
   int dim;
-  matrix::Kernel kernel;
+  matrix::Kernel kernel;  // the f32 one for INT4, which has the same panel width
+  std::optional<matrix::QuantizedKernel> int4_gate_up, int4_down;
   matrix::Kernel router_kernel;
   const RoutingStages& routing_stages;
   const ExpertStages& expert_stages;

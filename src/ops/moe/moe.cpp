@@ -70,7 +70,9 @@ void MoE::experts(const ConstTensor& x, const ConstTensor& ids, const ConstTenso
 void MoE::unpack(const Tensor& w_gate, const Tensor& w_up, const Tensor& w_down,
                  const Context& context) const {
   const DType dtype = state_->kernel.b_type();
-  check.that(dtype != DType::i8, "unpack needs float weights, and this layer has int8 ones");
+  check.that(dtype != DType::i8 && !state_->int4_down,
+             "unpack needs float weights, and this layer has ", state_->int4_down ? "INT4" : "int8",
+             " ones");
   const Axis experts{"E", state_->routed().count}, hidden{"H", state_->routed().hidden};
   const Axis dim{"D", state_->dim};
   const MutableArray gate = check.output("w_gate", w_gate, {dtype}, {experts, hidden, dim});

@@ -28,7 +28,7 @@ double cost(const Sizes& s) {
   const double tokens = s.tokens, pairs = tokens * s.top_k;
   // A weight costs two operations per row, at a rate that goes by its size, or else the time to
   // read it. At about one flop a byte, waking a second thread pays from 600 KiB.
-  const auto product = [&](double weights, double rows, int bytes) {
+  const auto product = [&](double weights, double rows, double bytes) {
     return weights * bytes * std::max(rows / 2, 1.0);
   };
   const double used = std::min<double>(s.experts, pairs);
@@ -57,8 +57,7 @@ Plan plan(const Sizes& s, const Cpu& cpu, int threads) {
                        int64_t{4} * s.dim * s.experts >= kSplitRouterBytes;
 
   // The rows are read again for every panel of weights, so they take a quarter of L2 at most.
-  const int64_t row_bytes = int64_t{s.dim} * s.operand_bytes;
-  const auto fitting = static_cast<int>(round_down(cpu.l2_bytes / 4 / row_bytes, kMinRows));
+  const auto fitting = static_cast<int>(round_down(cpu.l2_bytes / 4 / s.row_bytes, kMinRows));
   plan.rows = std::min(std::clamp(fitting, kMinRows, kMaxRows), s.tokens);
 
   // Cutting the tokens reads the weights again, so it comes last: when the narrowest slab's sums

@@ -12,7 +12,8 @@ struct Sizes {
   int tokens, top_k;
   int dim, experts;
   int hidden, shared_hidden;  // the second is 0 without a shared expert
-  int operand_bytes, weight_bytes;
+  int64_t row_bytes;          // of x as an operand
+  double weight_bytes;
   bool routes, runs_experts;
 };
 

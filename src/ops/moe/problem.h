@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "core/check.h"
+#include "matrix/quantized_kernel.h"
 #include "tilewright/moe.h"
 
 namespace tilewright::moe {
@@ -16,8 +17,14 @@ inline constexpr int64_t kMaxExperts = 1 << 20;
 inline constexpr int64_t kMaxPairs = 1 << 30;  // of a token and an expert, in one call
 
 struct Projection {
-  Array weights;                // [experts, out, in]
-  std::optional<Array> scales;  // [experts, 1 or out]
+  Array weights;                    // [experts, out, in], or ceil(in / 8) for INT4
+  std::optional<Array> scales;      // [experts, 1 or out], or [experts, out, groups] for INT4
+  std::optional<Array> zeros = {};  // like the scales of INT4
+
+  matrix::QuantizedMatrix int4(int expert) const {
+    return {weights.matrix(expert), scales->matrix(expert),
+            zeros ? std::optional(zeros->matrix(expert)) : std::nullopt};
+  }
 };
 
 // The routed experts, or the shared one as a set of one.
@@ -34,9 +41,14 @@ struct Problem {
   std::optional<Array> router, bias, shared_gate;
   MoeOptions options;
 
-  int dim() const { return static_cast<int>(routed.gate.weights.shape[2]); }
+  int dim() const { return static_cast<int>(routed.down.weights.shape[1]); }
   DType dtype() const { return routed.gate.weights.dtype; }
+  bool is_int4() const { return dtype() == DType::i32; }
 };
+
+inline int group_size(const MoeOptions& options, int64_t inputs) {
+  return static_cast<int>(options.group_size == 0 ? inputs : lesser(options.group_size, inputs));
+}
 
 // Throws Error.
 Problem validate(const MoeWeights& w, const MoeOptions& options);

@@ -5,6 +5,8 @@
 #include <numbers>
 #include <numeric>
 
+#include "ops/int4_linear/reference.h"
+
 namespace tilewright::moe {
 namespace {
 
@@ -59,7 +61,13 @@ std::vector<int> choose(const Problem& p, Vector c, double& margin) {
   return best_of(c, p.options.top_k, margin);
 }
 
-Vector project(const Projection& projection, int expert, Vector v) {
+Vector project(const Problem& p, const Projection& projection, int expert, Vector v) {
+  if (p.is_int4()) {
+    const auto [codes, scales, zeros] = projection.int4(expert);
+    const auto inputs = static_cast<int>(v.size());
+    return linear::reference({codes, inputs, group_size(p.options, inputs), scales, zeros, {}, {}},
+                             v);
+  }
   double scale = 1;
   if (projection.scales) {
     double largest = 0;
@@ -78,14 +86,14 @@ Vector project(const Projection& projection, int expert, Vector v) {
 
 void add_expert(const Problem& p, const ExpertSet& set, int expert, double weight, const Vector& x,
                 Vector& y) {
-  Vector h = project(set.gate, expert, x);
-  const Vector up = project(set.up, expert, x);
+  Vector h = project(p, set.gate, expert, x);
+  const Vector up = project(p, set.up, expert, x);
   for (size_t i = 0; i < h.size(); ++i) {
     const double v = h[i], inner = std::sqrt(2 / std::numbers::pi) * (v + 0.044715 * v * v * v);
     h[i] = up[i] * v *
            (p.options.activation == Activation::silu ? sigmoid(v) : (1 + std::tanh(inner)) / 2);
   }
-  const Vector out = project(set.down, expert, h);
+  const Vector out = project(p, set.down, expert, h);
   for (size_t d = 0; d < y.size(); ++d) y[d] += weight * out[d];
 }
 

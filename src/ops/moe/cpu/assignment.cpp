@@ -7,10 +7,10 @@ namespace tilewright::moe {
 namespace {
 
 // AMX reads whole tiles, past a piece's last row, hence the spare rows.
-Pairs take_pairs(Arena& arena, const matrix::Kernel& kernel, int64_t count, int hidden) {
-  if (hidden == 0) return {};
+Pairs take_pairs(Arena& arena, const Layer& layer, const Bank& bank, int64_t count) {
+  if (bank.count == 0) return {};
   return {arena.take<int32_t>(count), arena.take<float>(count),
-          kernel.take_a(arena, count + kernel.m_step() - 1, round_up(hidden, kernel.k_step()))};
+          layer.take_a(arena, bank.down, count + layer.kernel.m_step() - 1)};
 }
 
 // Each expert in use may end in a short piece.
@@ -28,9 +28,9 @@ int64_t most_split_rows(const Sizes& s, const Plan& plan) {
 
 Assignment::Assignment(Arena& arena, const Call& call)
     : call_(call),
-      pairs_{take_pairs(arena, call.layer.kernel, int64_t{call.sizes.tokens} * call.sizes.top_k,
-                        call.sizes.hidden),
-             take_pairs(arena, call.layer.kernel, call.sizes.tokens, call.sizes.shared_hidden)},
+      pairs_{take_pairs(arena, call.layer, call.layer.routed(),
+                        int64_t{call.sizes.tokens} * call.sizes.top_k),
+             take_pairs(arena, call.layer, call.layer.shared(), call.sizes.tokens)},
       starts_(arena.take<int32_t>(call.sizes.experts + 2)),
       pieces_(arena.take<Piece>(most_pieces(call.sizes, call.plan.rows))),
       parts_done_(arena.take<int32_t>(call.plan.min_tasks)),

@@ -12,16 +12,25 @@ ExpertWorker::ExpertWorker(Arena& arena, const Call& call, const Assignment& ass
       layer_(call.layer),
       kernel_(layer_.kernel),
       assignment_(assignment),
-      rows_(kernel_.take_a(arena, call.plan.rows, round_up(layer_.dim, kernel_.k_step()))),
+      rows_(layer_.take_a(arena, layer_.routed().gate_up, call.plan.rows)),
       scales_(arena.take<float>(call.plan.rows)),
       sums_(Kernel::take_c(arena, call.plan.rows, std::max(2 * kRun, call.plan.slab_cols))),
       hidden_(Kernel::take_c(arena, call.plan.rows,
                              std::max(call.sizes.hidden, call.sizes.shared_hidden))),
-      slab_(Kernel::take_c(arena, call.plan.slab_tokens, call.plan.slab_cols)) {}
+      slab_(Kernel::take_c(arena, call.plan.slab_tokens, call.plan.slab_cols)),
+      buffers_(layer_.int4_down ? layer_.int4_down->take_buffers(arena, call.plan.rows)
+                                : matrix::QuantizedKernel::Buffers{}) {}
+
+void ExpertWorker::multiply(const PackedMatrices& weights, int rows, int cols, matrix::PanelA a,
+                            matrix::PanelB b, const std::byte* then) const {
+  if (weights.int4 != nullptr)
+    return weights.int4->multiply({rows, cols, a, b.data, sums_, nullptr, then}, buffers_);
+  kernel_.multiply_weights({rows, cols, weights.inputs}, a, b, sums_, then);
+}
 
 void ExpertWorker::gather(const Piece& piece) {
   const int32_t* tokens = assignment_.pairs(piece.bank).tokens + piece.first;
-  const int bytes = round_up(layer_.dim, kernel_.k_step()) * size_of(kernel_.operand());
+  const int64_t bytes = layer_.row_bytes(layer_.routed().gate_up);
   for (int row = 0; row < piece.rows; ++row) {
     std::copy_n(kernel_.part(call_.tokens.rows, tokens[row], 0).data, bytes,
                 kernel_.part(rows_, row, 0).data);
@@ -41,8 +50,8 @@ void ExpertWorker::gate_and_up(int index, int part) {
   const int end = bank.runs() * (part + 1) / parts;
   for (int run = bank.runs() * part / parts; run < end; ++run) {
     const int col = run * kRun;
-    kernel_.multiply_weights({piece.rows, 2 * bank.width(run), layer_.dim}, rows_, weights(run),
-                             sums_, run + 1 < end ? weights(run + 1).data : nullptr);
+    multiply(bank.gate_up, piece.rows, 2 * bank.width(run), rows_, weights(run),
+             run + 1 < end ? weights(run + 1).data : nullptr);
     layer_.expert_stages.activate(
         layer_.options.activation, piece.rows, std::min(kRun, bank.hidden - col), sums_,
         sums_.at(0, bank.width(run)), scales_, bank.gate_scales.at(piece.expert, col),
@@ -53,10 +62,8 @@ void ExpertWorker::gate_and_up(int index, int part) {
 
 void ExpertWorker::finish_hidden(const Piece& piece, BlockC hidden) {
   const Pairs& pairs = assignment_.pairs(piece.bank);
-  const int width = layer_.banks[piece.bank].hidden;
-  layer_.expert_stages.to_operand(kernel_.operand(), hidden, piece.rows, width,
-                                  round_up(width, kernel_.k_step()),
-                                  kernel_.part(pairs.hidden, piece.first, 0), scales_);
+  layer_.to_operand(layer_.banks[piece.bank].down, hidden, piece.rows,
+                    kernel_.part(pairs.hidden, piece.first, 0), scales_);
   if (kernel_.b_type() != DType::i8) return;
   for (int row = 0; row < piece.rows; ++row) pairs.factors[piece.first + row] *= scales_[row];
 }
@@ -91,9 +98,8 @@ void ExpertWorker::down(int first_token, int first_col) {
     if (piece.rows == 0) continue;
     const Bank& bank = layer_.banks[piece.bank];
     const Pairs& pairs = assignment_.pairs(piece.bank);
-    kernel_.multiply_weights({piece.rows, cols, bank.hidden},
-                             kernel_.part(pairs.hidden, piece.first, 0), weights(piece), sums_,
-                             i + 1 < pieces.size() ? weights(pieces[i + 1]).data : nullptr);
+    multiply(bank.down, piece.rows, cols, kernel_.part(pairs.hidden, piece.first, 0),
+             weights(piece), i + 1 < pieces.size() ? weights(pieces[i + 1]).data : nullptr);
     layer_.expert_stages.add_to_tokens(piece.rows, cols, sums_, pairs.factors + piece.first,
                                        bank.down_scales.at(piece.expert, first_col),
                                        pairs.tokens + piece.first, first_token, slab_);

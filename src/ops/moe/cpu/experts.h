@@ -17,6 +17,9 @@ class ExpertWorker {
   void down(int first_token, int first_col);
 
  private:
+  // Into sums_. `then` is the panel that will be needed next, or null.
+  void multiply(const PackedMatrices& weights, int rows, int cols, matrix::PanelA a,
+                matrix::PanelB b, const std::byte* then) const;
   void gather(const Piece& piece);
   void finish_hidden(const Piece& piece, matrix::BlockC hidden);
   Piece within(Piece piece, int first_token, int tokens) const;
@@ -28,6 +31,7 @@ class ExpertWorker {
   matrix::PanelA rows_;
   float* scales_;
   matrix::BlockC sums_, hidden_, slab_;
+  matrix::QuantizedKernel::Buffers buffers_;
 };
 
 }  // namespace tilewright::moe

@@ -122,7 +122,7 @@ Call::Call(Arena& arena, const Layer& of_layer, const Arguments& given, const Si
       plan(by_plan),
       tokens{arena.take<int32_t>(sizes.tokens * sizes.top_k),
              arena.take<float>(sizes.tokens * sizes.top_k), arena.take<float>(sizes.tokens),
-             layer.kernel.take_a(arena, sizes.tokens, round_up(sizes.dim, layer.kernel.k_step())),
+             layer.take_a(arena, layer.routed().gate_up, sizes.tokens),
              arena.take<float>(sizes.tokens)} {
   if (plan.splits_router) logits = matrix::Kernel::take_c(arena, sizes.tokens, sizes.experts);
 }
@@ -134,8 +134,8 @@ void run(const Layer& layer, const Arguments& arguments, int top_k, const Contex
                     layer.routed().count,
                     layer.routed().hidden,
                     layer.shared().hidden,
-                    size_of(layer.kernel.operand()),
-                    size_of(layer.kernel.b_type()),
+                    layer.row_bytes(layer.routed().gate_up),
+                    layer.int4_down ? 0.5 : size_of(layer.kernel.b_type()),
                     !arguments.given,
                     arguments.y.has_value()};
   const int threads = threads_for(context, cost(sizes));

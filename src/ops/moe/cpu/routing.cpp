@@ -63,10 +63,8 @@ void RoutingWorker::finish(int first, int count, BlockC logits) {
             ? 1
             : layer_.routing_stages.gate(x_.row(i), layer_.shared_gate, layer_.dim);
   }
-  const Kernel& kernel = layer_.kernel;
-  layer_.expert_stages.to_operand(kernel.operand(), x_, count, layer_.dim,
-                                  round_up(layer_.dim, kernel.k_step()),
-                                  kernel.part(tokens.rows, first, 0), tokens.scales + first);
+  layer_.to_operand(layer_.routed().gate_up, x_, count, layer_.kernel.part(tokens.rows, first, 0),
+                    tokens.scales + first);
 }
 
 void RoutingWorker::choose(int token, float* logits) {
