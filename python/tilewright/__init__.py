@@ -13,6 +13,7 @@ from tilewright.hstu import (
     hstu_attention,
     hstu_attention_backward,
 )
+from tilewright.llm import LLM
 from tilewright.moe import MoE, quantize_int8
 from tilewright.norm import add_rmsnorm, rmsnorm
 from tilewright.patch import patch, unpatch
@@ -20,6 +21,7 @@ from tilewright.sampled_softmax import sampled_softmax_loss, sampled_softmax_los
 
 __version__ = version("tilewright")
 __all__ = [
+    "LLM",
     "HSTUGradients",
     "HSTUTuning",
     "MoE",

@@ -1,0 +1,122 @@
+"""Checks what callers ask of a model, and makes the engine's requests of it."""
+
+import math
+import secrets
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tilewright.llm.generation import Generation
+from tilewright.llm.options import Options, checked_ids
+from tilewright.llm.reply import ReplyParser
+from tilewright.llm.settings import read_settings
+from tilewright.llm.template import ChatTemplate, Message
+from tilewright.llm.tokenizer import Detokenizer, Tokenizer
+from tilewright.llm.tool_calls import schemas_of
+from tilewright.llm.worker import Request
+
+
+class Prompter:
+    """Needs no weights. `max_length` may be lowered once it is known what memory they leave."""
+
+    def __init__(
+        self, folder: Path, config: dict[str, Any], vocabulary: int, max_length: int
+    ) -> None:
+        self._folder, self.vocabulary, self.max_length = folder, vocabulary, max_length
+        self.settings = read_settings(folder, config, vocabulary)
+        self.tokenizer: Tokenizer | None = None
+        self._template: ChatTemplate | None = None
+        if (folder / "tokenizer.json").exists():
+            # Gemma's loss rises by whole nats without a BOS, yet some of its tokenizers add none.
+            needs_bos = str(config.get("model_type")).startswith("gemma")
+            self.tokenizer = Tokenizer(folder, bos=self.settings.bos, needs_bos=needs_bos)
+            self._template = ChatTemplate(
+                folder, self.tokenizer.config, self.tokenizer.named_tokens
+            )
+            self._special = frozenset(self.tokenizer.special_ids.values())
+
+    def tokenizer_for(self, purpose: str) -> Tokenizer:
+        if self.tokenizer is None:
+            raise ValueError(
+                f"{purpose} needs a tokenizer, and {self._folder} has no tokenizer.json; "
+                "this model takes only token ids"
+            )
+        return self.tokenizer
+
+    @property
+    def template(self) -> ChatTemplate:
+        self.tokenizer_for("a chat")
+        assert self._template is not None
+        return self._template
+
+    def ids(self, prompt: Any) -> list[int]:
+        """A text's ids, or the given ones unchanged."""
+        if isinstance(prompt, str):
+            prompt = self.tokenizer_for("a text prompt").encode(prompt, limit=self.max_length)
+        if hasattr(prompt, "__len__") and len(prompt) > self.max_length:
+            raise ValueError(
+                f"the prompt has {len(prompt)} tokens, and the length limit is {self.max_length}"
+            )
+        ids = checked_ids("the prompt", prompt, self.vocabulary)
+        if not ids:
+            raise ValueError("the prompt is empty")
+        return ids
+
+    def completion(
+        self, prompt: Any, options: Options, *, scores_prompt: bool = False
+    ) -> Generation:
+        ids = self.ids(prompt)
+        request = self._request(ids, options, self.settings.eos, scores_prompt=scores_prompt)
+        if self.tokenizer is None:
+            return Generation(request)
+        continues = not self._special.issuperset(ids)
+        detokenizer = Detokenizer(self.tokenizer, self._special, continues=continues)
+        return Generation(request, detokenizer, options.stop_strings())
+
+    def chat(
+        self,
+        messages: Sequence[Message],
+        options: Options,
+        tools: Sequence[Message] | None = None,
+        variables: Mapping[str, Any] | None = None,
+    ) -> Generation:
+        tokenizer, schemas = self.tokenizer_for("a chat"), schemas_of(tools or [])
+        text, ends = self.template.render(messages, tools or [], variables or {})
+        ids, marks = tokenizer.encode_chat(text, ends, self.max_length)
+        marks = sorted({mark for mark in marks if 0 < mark < len(ids)})
+        # Some folders name the token that ends a turn only in the tokenizer's files.
+        eos = [*self.settings.eos, *([] if tokenizer.eos is None else [tokenizer.eos])]
+        request = self._request(self.ids(ids), options, eos, marks=marks)
+
+        reply = ReplyParser(text, schemas)
+        tags = {tokenizer.special_ids.get(tag) for tag in reply.tags()}
+        hidden = (self._special - tags).union(request.options["stop_tokens"])
+        detokenizer = Detokenizer(tokenizer, hidden, continues=False)
+        return Generation(request, detokenizer, options.stop_strings(), reply)
+
+    def _request(self, ids: list[int], options: Options, eos: list[int], **fields: Any) -> Request:
+        room = self.max_length - len(ids)
+        new_tokens = max(room, 1) if options.max_new_tokens is None else options.max_new_tokens
+        if new_tokens > room:
+            raise ValueError(
+                f"the prompt's {len(ids)} tokens and {new_tokens} new ones "
+                f"are more than the length limit, {self.max_length}"
+            )
+        given = eos if options.stop_token_ids is None else options.stop_token_ids
+        stop_tokens = checked_ids("stop_token_ids", given, self.vocabulary)
+        if stops := options.stop_strings():
+            # A special token leaves no text to find.
+            special = self.tokenizer_for("a stop string").special_ids
+            stop_tokens += [special[stop] for stop in stops if stop in special]
+        bias = options.logit_bias or {}
+        biased = checked_ids("logit_bias", bias.keys(), self.vocabulary)
+        biases = dict(zip(biased, map(float, bias.values()), strict=True))
+        biases |= dict.fromkeys(self.settings.suppressed, -math.inf)
+        fields |= options.sampling(self.vocabulary) | {
+            "max_new_tokens": int(new_tokens),
+            "stop_tokens": sorted(set(stop_tokens)),
+            "logit_bias": list(biases.items()),
+            "seed": secrets.randbits(64) if options.seed is None else int(options.seed) % 2**64,
+            "logprobs": -1 if options.logprobs is None else int(options.logprobs),
+        }
+        return Request(ids, fields)
