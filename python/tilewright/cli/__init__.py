@@ -5,7 +5,7 @@ import sys
 import typer
 
 from tilewright._extras import MissingExtraError
-from tilewright.cli import hstu_plan, machine, quantize, recommender
+from tilewright.cli import chat, generate, hstu_plan, machine, quantize, recommender, serve
 
 app = typer.Typer(
     help="Fused CPU kernels and the programs built on them.",
@@ -15,6 +15,9 @@ app = typer.Typer(
 )
 app.command()(machine.info)
 app.command()(machine.bench)
+app.command()(generate.generate)
+app.command()(chat.chat)
+app.command()(serve.serve)
 app.command()(quantize.quantize)
 hstu = typer.Typer(
     help="Train and query an HSTU recommender, or plan its attention.", no_args_is_help=True

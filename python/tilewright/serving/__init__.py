@@ -1,0 +1,9 @@
+"""The server behind `tilewright serve`, with OpenAI's API.
+
+server -> gate -> app -> protocol, completions, chat -> answers -> tw.LLM
+"""
+
+# Sixteen default batches: the last of more would outwait most clients' patience.
+MAX_WAITING = 128
+# Holds the longest contexts, 262144 tokens, several times over, as text or as ids.
+MAX_BODY_MIB = 8
