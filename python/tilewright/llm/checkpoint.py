@@ -12,14 +12,16 @@ from tilewright.llm.tensors import FLOATS, Stored, list_tensors
 
 WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
+TEMPLATES = "additional_chat_templates"  # the one subfolder that transformers reads
 HEAD = "lm_head"  # the one module whose name has no prefix
 _PREFIXES = ("model.language_model.", "model.", "language_model.model.", "")
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 # A repository may also hold the same weights in other formats, several times their size.
 SMALL_FILES = [
     *("config.json", "generation_config.json", "quantize_config.json", INDEX),
-    *("tokenizer*", "special_tokens_map.json", "added_tokens.json", "vocab.json", "merges.txt"),
-    *("chat_template.*", "*processor_config.json", "LICENSE*"),
+    *("tokenizer.json", "tokenizer_config.json", "tokenizer.model", "vocab.json", "merges.txt"),
+    *("special_tokens_map.json", "added_tokens.json", "*processor_config.json"),
+    *("chat_template.jinja", "chat_template.json", f"{TEMPLATES}/*.jinja"),
 ]
 _QUIET_SECONDS = 2  # before a progress bar shows, so that a cached model starts without one
 _NO_GGUF = "GGUF is not supported; use the model's safetensors release, float or INT4"
@@ -41,7 +43,7 @@ class Checkpoint:
         self._is_remote = not path.is_dir()
         if not self.name or (self._is_remote and not _HUB_NAME.fullmatch(self.name)):
             raise ValueError(f"{self.name!r} is neither a folder nor a hub name (owner/model)")
-        self.folder = self._fetch(SMALL_FILES) if self._is_remote else path
+        self.folder = self._fetch([*SMALL_FILES, "LICENSE*"]) if self._is_remote else path
         if not (self.folder / "config.json").is_file():
             raise self._lacks("config.json")
         self.config = read_json(self.folder / "config.json")
@@ -121,11 +123,11 @@ class Checkpoint:
     def _fetch(self, patterns: list[str]) -> Path:
         from huggingface_hub import snapshot_download
         from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
-        from huggingface_hub.utils import tqdm
+        from huggingface_hub.utils.tqdm import tqdm
 
         class LateBar(tqdm):
             def __init__(self, *args: Any, **options: Any) -> None:
-                super().__init__(*args, **options | {"delay": _QUIET_SECONDS})
+                super().__init__(*args, **options | {"delay": _QUIET_SECONDS})  # type: ignore[no-untyped-call]
 
         try:
             return Path(snapshot_download(self.name, allow_patterns=patterns, tqdm_class=LateBar))

@@ -1,13 +1,13 @@
 """A model's JSON files, and their values with types checked: people edit them by hand."""
 
 import json
-import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 _MAX_COUNT = 2**31 - 1  # the engine's sizes are ints
+_MAX_NUMBER = 3.4e38  # and its numbers floats
 _MAX_LAYERS = 4096  # thirty times the deepest published model; each is described before any check
 
 
@@ -53,7 +53,7 @@ class Config:
 
     def number(self, key: str, default: float | None = None) -> float:
         value = self.get(key, default)
-        if type(value) not in (int, float) or not 0 < value < math.inf:
+        if type(value) not in (int, float) or not 0 < value <= _MAX_NUMBER:
             raise self.refuse(key, "a positive number")
         return float(value)
 

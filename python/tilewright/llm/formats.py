@@ -7,7 +7,7 @@ AWQ                 [K, N/8], shuffled      [ng, N]    [ng, N/8], shuffled
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
 import numpy as np
@@ -137,7 +137,11 @@ class Awq(Format):
         return Weights(_repacked(arrays["matrix"])[:outputs], inputs, scales, group_size, zeros)
 
 
-_FORMATS = {"compressed-tensors": CompressedTensors, "gptq": Gptq, "awq": Awq}
+_FORMATS: dict[str, Callable[[Config], Format]] = {
+    "compressed-tensors": CompressedTensors,
+    "gptq": Gptq,
+    "awq": Awq,
+}
 
 
 def format_of(checkpoint: Checkpoint) -> Format | None:
@@ -149,8 +153,7 @@ def format_of(checkpoint: Checkpoint) -> Format | None:
         config = config.with_defaults(old.values) if config.values else old
     if not config.values:
         return None
-    make: type[CompressedTensors | Gptq | Awq] = _FORMATS[config.choice("quant_method", _FORMATS)]
-    return make(config)
+    return _FORMATS[config.choice("quant_method", _FORMATS)](config)
 
 
 def _words(codes: int) -> int:

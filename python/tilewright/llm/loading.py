@@ -167,7 +167,7 @@ class Builder:
 
     def norm(self, norm: d.Norm) -> "_core.Norm":
         weight = self._floats(norm.weight) if norm.weight else np.ones(norm.width, np.float32)
-        return _core.Norm(norm.offset + norm.scale * weight, norm.eps)
+        return _core.Norm((norm.offset + norm.scale * weight).astype(np.float32), norm.eps)
 
     def linear(self, linear: d.Linear, *, int8: bool = False) -> "_core.Linear":
         weights = self._sources.linear(linear).read()

@@ -1,7 +1,8 @@
 """A linear's weights in the form of src/ops/int4_linear/linear.h, whatever file they came from."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -48,7 +49,8 @@ class Weights:
         return {name: array for name, array in arrays.items() if array is not None}
 
     def _with_each(self, make: Callable[[str], Array]) -> "Weights":
-        return Weights(**vars(self) | {name: make(name) for name in self.by_row()})
+        changes: dict[str, Any] = {name: make(name) for name in self.by_row()}
+        return replace(self, **changes)
 
     def rows(self, runs: int, start: int, stop: int) -> "Weights":
         """Rows [start, stop) of each of `runs` equal runs."""

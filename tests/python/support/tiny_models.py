@@ -86,8 +86,7 @@ def config_of(family, **changes):
     return transformers.AutoConfig.for_model(family, **_BASE | TEXT[family] | changes)
 
 
-@cache
-def _original(family, **changes):
+def build(family, **changes):
     torch.manual_seed(0)
     kind = "AutoModelForImageTextToText" if family in VISION else "AutoModelForCausalLM"
     model = getattr(transformers, kind).from_config(config_of(family, **changes))
@@ -101,6 +100,9 @@ def _original(family, **changes):
             else:
                 parameter.normal_(std=parameter.shape[-1] ** -0.5)
     return model.eval()
+
+
+_original = cache(build)
 
 
 def tiny(family, **changes):

@@ -30,8 +30,8 @@ FAMILIES |= {
 
 def describe_config(config: Config) -> Description:
     model_type = config.choice("model_type", sorted(FAMILIES))
-    family, defaults = FAMILIES[model_type]
     text = config.section("text_config") if config.get("text_config") else config
+    family, defaults = FAMILIES[text.choice("model_type", sorted(FAMILIES), model_type)]
     changes = {"model_type": model_type}
     if config.flag("tie_word_embeddings"):
         changes["tie_word_embeddings"] = True

@@ -30,7 +30,7 @@ _ACTIVATIONS: dict[str, Activation] = {
 
 
 def activation(config: Config, key: str = "hidden_act") -> Activation:
-    return _ACTIVATIONS[config.choice(key, _ACTIVATIONS, "silu")]
+    return _ACTIVATIONS[config.with_defaults({"hidden_act": "silu"}).choice(key, _ACTIVATIONS)]
 
 
 def norm(config: Config, name: str, width: int | None = None, offset: float = 0) -> Norm:

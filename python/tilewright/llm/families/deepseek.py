@@ -84,6 +84,8 @@ def _experts(config: Config, layer: int) -> Block:
     name, hidden = f"layers.{layer}.mlp", config.count("moe_intermediate_size")
     count = config.count("n_routed_experts")
     groups = config.count("n_group", 1, most=count)
+    if count % groups:
+        raise config.refuse("n_group", f"a divisor of n_routed_experts = {count}")
     routed = Experts(
         f"{name}.experts",
         hidden,

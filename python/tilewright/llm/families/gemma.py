@@ -64,6 +64,8 @@ def gemma4(config: Config) -> Description:
     config = config.with_changes({"rope_parameters": config.get("rope_parameters", _ROPES)})
     usual = [SLIDING if (i + 1) % 6 else FULL for i in range(config.layers)]
     types = [*config.layer_types((FULL, SLIDING), usual)[:-1], FULL]
+    if not set(types) <= config.section("rope_parameters").values.keys():
+        raise config.refuse("rope_parameters", "keyed by the types of layers")
     writers = config.layers - config.count("num_kv_shared_layers", 0, least=0, most=config.layers)
     if set(types[:writers]) != set(types):
         raise config.refuse("num_kv_shared_layers", "few enough to leave a layer of each type")

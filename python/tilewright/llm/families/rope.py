@@ -12,7 +12,7 @@ _TYPES = ("default", "linear", "llama3", "proportional", "yarn")
 _MAX_HEAD_DIM = 2**16  # a table is made before any tensor has confirmed the size
 
 
-def rope_settings(config: Config, layer_type: str | None = None) -> Config:
+def rope_settings(config: Config, layer_type: str = "") -> Config:
     """`rope_parameters`, or the older `rope_scaling`, completed from the top level."""
     settings = config.section("rope_scaling" if config.get("rope_scaling") else "rope_parameters")
     if layer_type in settings.values:

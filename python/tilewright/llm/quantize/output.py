@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tilewright.llm.checkpoint import HEAD, SMALL_FILES, Checkpoint
+from tilewright.llm.checkpoint import HEAD, SMALL_FILES, TEMPLATES, WEIGHTS, Checkpoint
 from tilewright.llm.description import Embedding, Linear, parts
 from tilewright.llm.quantize import compressed
 from tilewright.llm.quantize.plan import Plan
@@ -17,7 +17,6 @@ from tilewright.llm.weights import Weights
 
 _CONFIG = "config.json"
 _PARTIAL = ".partial"
-_TEMPLATES = "additional_chat_templates"  # the one subfolder that transformers reads
 # Weights in any format, and their indices.
 _WEIGHT_SUFFIXES = {".safetensors", ".bin", ".pt", ".pth", ".gguf", ".h5", ".msgpack", ".onnx"}
 # transformers renames modules of these as it loads them, so their stored names would not match.
@@ -79,7 +78,7 @@ def _float_linears(plan: Plan, kept: list[Stored]) -> list[str]:
 
 
 def _copy_other_files(source: Path, target: Path) -> None:
-    for path in [*source.iterdir(), *source.glob(f"{_TEMPLATES}/*")]:
+    for path in [*source.iterdir(), *source.glob(f"{TEMPLATES}/*")]:
         is_weights = _WEIGHT_SUFFIXES.intersection(path.suffixes)
         if path.is_file() and not is_weights and path.name != _CONFIG:
             copy = target / path.relative_to(source)
@@ -107,10 +106,11 @@ def _filling(folder: Path) -> Iterator[Path]:
 
 def _replace_model(folder: Path, new: Path) -> None:
     """Other files stay. The config goes first and comes last, so a mixture never looks whole."""
-    for pattern in (_CONFIG, "model.safetensors", "model-*-of-*.safetensors", *SMALL_FILES):
+    for pattern in (_CONFIG, WEIGHTS, "model-*-of-*.safetensors", *SMALL_FILES):
         for path in folder.glob(pattern):
-            if not path.is_dir():
-                path.unlink()
-    shutil.rmtree(folder / _TEMPLATES, ignore_errors=True)
-    for path in sorted(new.iterdir(), key=lambda path: path.name == _CONFIG):
-        path.replace(folder / path.name)
+            path.unlink()
+    for path in sorted(new.rglob("*"), key=lambda path: path.name == _CONFIG):
+        if path.is_dir():
+            (folder / path.name).mkdir(exist_ok=True)
+        else:
+            path.replace(folder / path.relative_to(new))

@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass
 
 from tilewright.llm.checkpoint import Checkpoint
-from tilewright.llm.description import Description
+from tilewright.llm.description import Description, Experts, Linear, parts
 from tilewright.llm.families import describe
+from tilewright.llm.formats import format_of
 from tilewright.llm.sources import Source, Sources
 
 GROUP_SIZE = 128  # the usual choice, and that of vLLM's fastest kernels
@@ -29,11 +30,8 @@ class Plan:
 def make_plan(
     checkpoint: Checkpoint, group_size: int | None = None, *, symmetric: bool = True
 ) -> Plan:
-    """transformers loads only groups that divide the rows, so the default is lowered to fit."""
-    if (
-        checkpoint.config.get("quantization_config")
-        or (checkpoint.folder / "quantize_config.json").is_file()
-    ):
+    """Makes every check that needs no weights."""
+    if format_of(checkpoint):
         raise ValueError(f"{checkpoint.name} is already quantised; start from the float model")
     description, sources = describe(checkpoint), Sources(checkpoint)
     layers = tuple(
@@ -41,15 +39,29 @@ def make_plan(
         for layer in description.layers
     )
     linears = [source.linear for layer in layers for source in layer]
-    wanted = GROUP_SIZE if group_size is None else group_size
+    group_size, notes = _fit_groups(checkpoint, linears, group_size)
+    if parts(description, Experts):
+        # With Gemma's it only warns, and goes on with random experts.
+        if description.model_type.startswith("gemma"):
+            notes.append("transformers cannot load Gemma's experts in INT4; Tilewright can")
+        elif not symmetric:
+            notes.append("transformers cannot load asymmetric experts; Tilewright can")
+    return Plan(checkpoint, description, layers, group_size, symmetric, tuple(notes))
+
+
+def _fit_groups(
+    checkpoint: Checkpoint, linears: list[Linear], given: int | None
+) -> tuple[int, list[str]]:
+    """transformers loads only groups that divide the rows, so the default is lowered to fit."""
+    wanted = GROUP_SIZE if given is None else given
     misfit = next((x for x in linears if x.inputs % wanted), None)
     if misfit is None:
-        return Plan(checkpoint, description, layers, wanted, symmetric, ())
+        return wanted, []
     fits = math.gcd(GROUP_SIZE, *(x.inputs for x in linears))
     cause = (
         f"a group size of {wanted} does not divide the {misfit.inputs} inputs of "
         f"{checkpoint.full_name(misfit.name)}"
     )
-    if group_size is not None or fits < _LEAST_DEFAULT:
+    if given is not None or fits < _LEAST_DEFAULT:
         raise ValueError(f"{cause}; pass one that divides all, such as --group-size {fits}")
-    return Plan(checkpoint, description, layers, fits, symmetric, (f"{cause}; using {fits}",))
+    return fits, [f"{cause}; using {fits}"]
