@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from tilewright._torch import register, register_writer
+from tilewright._torch.inference import forbid_backward
 from tilewright.norm import kernels
 
 _INPUTS = "Tensor x, Tensor? residual, Tensor? weight, Tensor? gate"
@@ -77,10 +78,10 @@ def forward(
         outputs = _forward_op(x, residual, weight, gate, *options)
         return outputs[0], None if residual is None else outputs[1]
     tensors = (x, residual, weight, gate, y, residual_out)
-    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in _present(tensors)):
-        raise RuntimeError(
-            f"{kernels.front_for(residual).op}: a call with out= has no automatic "
-            "differentiation, but an argument requires grad; leave out= away or use torch.no_grad()"
-        )
-    _out_op(*tensors, *options)
+    # First, so that torch refuses to overwrite a leaf while it still has its values. The outputs
+    # count as sources too: their history is that of values which are about to go.
+    op = f"{kernels.front_for(residual).op} with out="
+    forbid_backward(op, _present((y, residual_out)), tensors)
+    with torch.no_grad():
+        _out_op(*tensors, *options)
     return y, residual_out

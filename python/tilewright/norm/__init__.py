@@ -30,7 +30,7 @@ def add_rmsnorm(
         x: [..., H], float32, bfloat16 or float16.
         residual: of x's shape and type.
         weight, eps, weight_offset, rounding: as in `rmsnorm`.
-        out: the pair to write to, not under autograd. `out=(x, residual)` works in place.
+        out: the pair to write to, with no backward. `out=(x, residual)` works in place.
     """
     if residual is None:
         FRONT_OF_ADD.operand("residual", residual, x)
@@ -68,7 +68,7 @@ def rmsnorm(
         rounding: "fused" rounds only the result. "llama" also rounds to x's type on the way, where
             transformers' Llama and gated modules do.
         gate: of x's shape, and any of those types.
-        out: the array to write to, not under autograd. It may be x or gate.
+        out: the array to write to, with no backward. It may be x or gate.
     """
     options = _options(FRONT, eps, weight_offset, rounding)
     return cast(ArrayT, _run(FRONT, (x, None, weight, gate, out, None), options)[0])

@@ -80,13 +80,35 @@ def test_autograd_notices_a_write(rows):
         product.backward()
 
 
-@pytest.mark.parametrize("name", ["weight", "out"])
-def test_out_is_refused_under_autograd_alone(name):
+@pytest.mark.parametrize("wrap", [lambda function: function, compiled], ids=["eager", "compiled"])
+@pytest.mark.parametrize("name", ["x", "weight"])
+@pytest.mark.parametrize("result", ["y", "residual_out"])
+def test_in_place_under_autograd_only_backward_raises(wrap, name, result):
+    def in_place(x, residual, **others):
+        x, residual = x.clone(), residual.clone()
+        return norm(x=x, residual=residual, **others, out=(x, residual))
+
+    call = draw("add")
+    expected = norm(**call)
+    call[name].requires_grad_()
+    got = wrap(in_place)(**call)
+    assert_same_bits(got, expected)
+    with pytest.raises(RuntimeError, match="add_rmsnorm with out= has no backward pass"):
+        got[result].sum().backward()
+
+
+def test_out_does_not_keep_the_gradient_of_its_old_values():
+    out = torch.ones(4, 8, requires_grad=True) * 2
+    with pytest.raises(RuntimeError, match="rmsnorm with out= has no backward pass"):
+        tw.rmsnorm(torch.ones(4, 8), out=out).sum().backward()
+
+
+@pytest.mark.parametrize("view", [lambda x: x, lambda x: x[:]], ids=["itself", "a view"])
+def test_a_learned_tensor_is_overwritten_under_no_grad_alone(view):
     call = draw("weight")
     expected = norm(**call)
-    call["out"] = torch.zeros_like(call["x"])
-    call[name].requires_grad_()
-    with pytest.raises(RuntimeError, match="rmsnorm: a call with out= has no automatic diff"):
+    call["out"] = view(torch.zeros_like(call["x"], requires_grad=True))
+    with pytest.raises(RuntimeError, match="leaf Variable that requires grad"):
         norm(**call)
     assert not call["out"].any()
     with torch.no_grad():
