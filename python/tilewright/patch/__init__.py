@@ -75,6 +75,8 @@ def patch(
             f"{', '.join(rule.class_name for rule in rules)}; got a {type(model).__name__} "
             f"with none"
         )
+    for name in skipped:  # an earlier call, with other options, may have taken it
+        restore(model.get_submodule(name))
     for rule, module in chosen.values():
         rule.apply(module)
     report = PatchReport(list(chosen), skipped)

@@ -35,8 +35,9 @@ def _pack(experts: Any, int8: bool) -> ExpertWeights:
 
 
 def forward(experts: Any, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor) -> Any:
-    x, weights = hidden_states, experts._tilewright
-    if served(x) and not is_learning(experts):
+    # There are no packed weights if a wrapper has kept this method past `unpatch`.
+    x, weights = hidden_states, getattr(experts, "_tilewright", None)
+    if weights is not None and served(x) and not is_learning(experts):
         if not torch.compiler.is_compiling():
             if not why_unpackable(experts, weights.int8):
                 return weights.experts(_tied_to_weights(x, experts), top_k_index, top_k_weights)

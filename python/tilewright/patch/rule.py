@@ -50,7 +50,9 @@ class Rule:
         if self.state:
             vars(module)["_tilewright"] = self.state(module)
         for name, function in self.methods.items():
-            setattr(module, name, _Method(function, module))
+            method = _Method(function, module)
+            method.name = name
+            setattr(module, name, method)
 
 
 class _Method(partial[Any]):
@@ -59,10 +61,16 @@ class _Method(partial[Any]):
     Unlike a bound method, it survives pickling; a deep copy binds it to the copied module.
     """
 
+    name: str
+    """Of the method that it hides."""
+
 
 def restore(module: object) -> None:
     for name, value in list(vars(module).items()):
         if isinstance(value, State):
             value.release()
-        if isinstance(value, State | _Method):
             delattr(module, name)
+        elif isinstance(value, _Method) and name == value.name:
+            delattr(module, name)
+        elif isinstance(value, _Method):  # put aside by a wrapper that calls it, as accelerate's do
+            setattr(module, name, partial(getattr(type(module), value.name), module))

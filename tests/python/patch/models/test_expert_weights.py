@@ -239,3 +239,30 @@ def test_the_last_patch_decides_on_int8():
 def test_a_quantisation_that_would_not_happen_is_refused(options):
     with pytest.raises(ValueError, match="patch: quantize must be"):
         tw.patch(tiny(FAMILY), **options)
+
+
+def test_float16_experts_leave_int8_when_a_later_patch_skips_them():
+    ours, theirs = pair(FAMILY, torch.float16, ops="moe", quantize="int8")
+    with pytest.warns(UserWarning, match="float16 experts have no kernel"):
+        tw.patch(ours, ops="moe")
+    assert torch.equal(logits(ours), logits(theirs))
+
+
+def _wrap_in_a_closure(module):
+    inner = module.forward
+    module.forward = lambda *args: inner(*args)
+
+
+def _wrap_as_accelerate_does(module):
+    module._old_forward = module.forward
+    module.forward = lambda *args: module._old_forward(*args)
+
+
+@pytest.mark.parametrize("wrap", [_wrap_in_a_closure, _wrap_as_accelerate_does])
+def test_a_wrapper_put_round_a_patched_forward_outlives_unpatch(wrap):
+    ours, theirs = pair(FAMILY)
+    wrap(experts(ours))
+    wrapper = experts(ours).forward
+    tw.unpatch(ours)
+    assert experts(ours).forward is wrapper
+    assert torch.equal(logits(ours), logits(theirs))
