@@ -12,7 +12,7 @@ using test::Buffer;
 using test::RuleCase;
 using test::RuleResults;
 
-// Well inside the limits of docs/gdn.md.
+// The limits of docs/gdn.md.
 double limit(DType dtype) {
   if (dtype == DType::f32) return 1e-5;
   return dtype == DType::f16 ? 1e-3 : 6e-3;
@@ -34,20 +34,29 @@ class DeltaRule : public test::OnLevel {
 TEST_P(DeltaRule, LengthsEitherSideOfEachEdge) {
   for (const DType dtype : test::kFloatTypes) {
     for (const int64_t tokens : {0, 1, 2, 4, 5, 6, 31, 32, 33, 65})
-      check({{2, tokens, 1, 2, 17, 19}, dtype});
+      check({{2, tokens, 1, 2, 33, 19}, dtype});
   }
 }
 
 TEST_P(DeltaRule, HeadSizesEitherSideOfEachEdge) {
   for (const DType dtype : {DType::f32, DType::bf16}) {
     for (const int64_t tokens : {2, 35}) {
-      for (const auto& [dk, dv] : {std::pair{1, 33}, {33, 1}, {32, 64}, {7, 65}, {6, 243}})
+      for (const auto& [dk, dv] : {std::pair{1, 33}, {33, 1}, {32, 64}, {31, 65}, {34, 243}})
         check({{1, tokens, 1, 1, dk, dv}, dtype});
     }
   }
   check({{0, 5, 1, 1, 4, 4}, DType::f32});
   check({{1, 5, 1, 0, 4, 4}, DType::f32});
   check({{1, 5, 1, 1, 4, 0}, DType::f32});
+}
+
+TEST_P(DeltaRule, ShortKeysKeepTheStateInFullPrecision) {
+  for (const int64_t dk : {1, 8, 31}) {
+    const RuleCase call({1, 70, 1, 2, dk, 20}, DType::bf16);
+    EXPECT_TRUE(test::heads_are_close(call.run(context()).state, call.expected().state, 1,
+                                      limit(DType::f32)))
+        << dk;
+  }
 }
 
 TEST_P(DeltaRule, LargeHeadsGiveTheSameBitsHoweverTheyAreSplit) {
@@ -62,7 +71,7 @@ TEST_P(DeltaRule, LargeHeadsGiveTheSameBitsHoweverTheyAreSplit) {
 
 TEST_P(DeltaRule, StridesChangeNoBit) {
   for (const DType dtype : test::kFloatTypes) {
-    RuleCase call({1, 40, 2, 2, 18, 21}, dtype, {0, 2, 40});
+    RuleCase call({1, 40, 2, 2, 34, 21}, dtype, {0, 2, 40});
     call.kept = dtype == DType::f16 ? 2 : 0;
     const RuleResults dense = call.run(context());
     for (const test::Layout layout : test::kLayouts)
@@ -72,7 +81,7 @@ TEST_P(DeltaRule, StridesChangeNoBit) {
 
 TEST_P(DeltaRule, ASequenceMayBeCutAnywhere) {
   for (const DType dtype : {DType::f32, DType::bf16}) {
-    const RuleCase whole({1, 70, 1, 1, 16, 16}, dtype);
+    const RuleCase whole({1, 70, 1, 1, 32, 16}, dtype);
     const RuleResults expected = whole.expected();
     const std::vector<double> o = expected.o.values();
     for (const int64_t cut : {1, 63, 64, 65}) {
@@ -87,22 +96,22 @@ TEST_P(DeltaRule, ASequenceMayBeCutAnywhere) {
 }
 
 TEST_P(DeltaRule, NothingLeaksBetweenSequencesOrBackInTime) {
-  RuleCase call({1, 50, 1, 1, 16, 16}, DType::bf16, {0, 7, 7, 21, 22, 50});
+  RuleCase call({1, 50, 1, 1, 32, 32}, DType::bf16, {0, 7, 7, 21, 22, 50});
   check(call);
   const RuleResults clean = call.run(context());
-  for (const char* name : {"q", "k", "v"}) call.tensors[name].set(12 * 16, NAN);
+  for (const char* name : {"q", "k", "v"}) call.tensors[name].set(12 * 32, NAN);
   call.tensors["g"].set(12, NAN);
   const RuleResults spoilt = call.run(context());
   for (int64_t i = 0; i < clean.o.size(); ++i)
-    ASSERT_EQ(spoilt.o[i] == clean.o[i], i / 16 < 12 || i / 16 >= 21) << "token " << i / 16;
+    ASSERT_EQ(spoilt.o[i] == clean.o[i], i / 32 < 12 || i / 32 >= 21) << "token " << i / 32;
   for (int64_t i = 0; i < clean.state.size(); ++i)
-    ASSERT_EQ(spoilt.state[i] == clean.state[i], i / 256 != 2) << "sequence " << i / 256;
+    ASSERT_EQ(spoilt.state[i] == clean.state[i], i / 1024 != 2) << "sequence " << i / 1024;
 }
 
 TEST_P(DeltaRule, StrongDecaysLoseNothing) {
   for (const DType dtype : {DType::f32, DType::bf16}) {
     for (const double strong : {-25.0, -1e30, -HUGE_VAL}) {
-      RuleCase call({1, 70, 1, 2, 16, 16}, dtype, {0, 2, 70});
+      RuleCase call({1, 70, 1, 2, 32, 16}, dtype, {0, 2, 70});
       // Head 0 has nothing else. Head 1 has faint decays after a run of them.
       fill(call.tensors["g"], [=](int64_t i) { return i % 2 == 0 || i < 50 ? strong : -1e-3; });
       check(call);
