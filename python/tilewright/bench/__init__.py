@@ -29,6 +29,7 @@ SUITES = {
     "stu-layer": Suite("hstu.layer", needs="torch", in_quick=False),
     "patch": Suite("patch", needs="transformers", in_quick=False),
     "epoch": Suite("epoch", needs="recommender", in_quick=False),
+    "llm": Suite("llm.suite", needs="llm", in_quick=False),
 }
 
 
