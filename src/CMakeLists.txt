@@ -2,6 +2,7 @@
 add_library(tilewright_drivers OBJECT
   core/check.cpp
   core/cpu.cpp
+  core/crew.cpp
   core/dtype.cpp
   core/overlap.cpp
   core/parallel.cpp

@@ -10,6 +10,7 @@ endfunction()
 
 add_library(test_objects OBJECT
   core/core_test.cpp
+  core/crew_test.cpp
   llm/engine_test.cpp
   llm/sampler_test.cpp
   core/overlap_test.cpp

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "core/check.h"
+#include "core/crew.h"
 
 namespace tilewright {
 namespace {
@@ -27,6 +28,7 @@ std::atomic<bool> in_forked_child = false;
 
 void Team::barrier() const {
   if (size == 1) return;  // no region of ours is open, and the caller's own must not be touched
+  if (crew != nullptr) return crew->barrier(size);
 #pragma omp barrier
 }
 
@@ -43,6 +45,7 @@ int threads_for(const Context& context, double flops) {
 
 void run_parallel(int threads, void (*body)(const void*, Team), const void* closure) {
   if (threads == 1) return body(closure, {0, 1});
+  if (Crew* crew = Crew::current()) return crew->dispatch(threads, body, closure);
 #pragma omp parallel num_threads(threads)
   body(closure, {omp_get_thread_num(), omp_get_num_threads()});
 }

@@ -9,10 +9,13 @@
 
 namespace tilewright {
 
+class Crew;
+
 // A worker's view of its region. OpenMP may grant fewer workers than were asked for.
 struct Team {
   int worker;
   int size;
+  Crew* crew = nullptr;  // if the workers are one's
 
   void barrier() const;
   // This worker's even share [first, end) of `count` things.

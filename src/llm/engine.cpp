@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <list>
 
+#include "core/crew.h"
 #include "llm/job.h"
 #include "llm/prefixes.h"
 
@@ -53,7 +54,7 @@ class Engine::Scheduler {
     admit(events);
     try {
       const std::vector<Share> shares = share_out();
-      if (!shares.empty()) run(shares, events);
+      if (!shares.empty()) Crew::run(max_threads(context_), [&] { run(shares, events); });
     } catch (...) {
       // Out of memory, with caches half written. Their tokens are still good.
       while (!running_.empty()) preempt_youngest();

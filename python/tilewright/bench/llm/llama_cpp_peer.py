@@ -33,7 +33,9 @@ def settings(config: dict[str, Any], path: Path, threads: int) -> Iterator[dict[
     tasks = Path("/proc/self/task").iterdir()
     cores = set().union(*(os.sched_getaffinity(int(task.name)) for task in tasks))
     command = [sys.executable, "-P", __file__, str(path), str(threads), *map(str, cores)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as child:
 
         def run(flash: bool, prompt: int, steps: int) -> None:
             assert child.stdin
@@ -68,8 +70,12 @@ def _write_gguf(config: dict[str, Any], path: Path) -> None:
         blocks = np.frombuffer(bytearray(random.bytes(outputs * inputs // values * size)), np.uint8)
         # A block's f16 scale is its first two bytes, or in Q6_K its last.
         scales = blocks.view(np.float16).reshape(-1, size // 2)[:, -1 if kind == "Q6_K" else 0]
-        scales[:] = random.choice([-1, 1], len(scales)) * inputs**-0.5 / (5 if kind == "Q4_0" else 100)
-        writer.add_tensor(f"{name}.weight", blocks.reshape(outputs, -1), raw_dtype=gguf.GGMLQuantizationType[kind])
+        scales[:] = (
+            random.choice([-1, 1], len(scales)) * inputs**-0.5 / (5 if kind == "Q4_0" else 100)
+        )
+        writer.add_tensor(
+            f"{name}.weight", blocks.reshape(outputs, -1), raw_dtype=gguf.GGMLQuantizationType[kind]
+        )
 
     add("token_embd", config["vocab_size"], width, "Q8_0" if width % 256 else "Q6_K")
     writer.add_tensor("output_norm.weight", np.ones(width, np.float32))

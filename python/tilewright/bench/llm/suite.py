@@ -59,7 +59,9 @@ def _races_of(name: str, folder: Path) -> Iterator[Race]:
             limits = {"bandwidth": Limit.of(read_rate(1 << 30), llm.statistics()["weight_bytes"])}
             yield race("decode", partial(run, 1, 1, steps), decode, limits=limits, calls=steps)
         singly = {"one at a time": lambda: [run(1, 1, steps // 4) for _ in range(_BATCH)]}
-        yield race("8 at once", partial(run, _BATCH, 1, steps // 4), singly, calls=_BATCH * steps // 4)
+        yield race(
+            "8 at once", partial(run, _BATCH, 1, steps // 4), singly, calls=_BATCH * steps // 4
+        )
         if name == next(iter(MODELS)):
             second = partial(_generate, llm, 1, _NEXT_MESSAGE, 1, _fresh(_CHAT))
             second()
