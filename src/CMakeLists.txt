@@ -89,7 +89,7 @@ tilewright_per_level(LEVELS ${bf16_levels} SOURCES
   ops/rmsnorm/cpu/forward_stages.cpp)
 tilewright_per_level(LEVELS avx2_vnni avx512_vnni SOURCES matrix/int8_vnni.cpp matrix/quantized_vnni.cpp)
 tilewright_per_level(LEVELS avx512_bf16 SOURCES matrix/bf16_avx512.cpp)
-tilewright_per_level(LEVELS amx SOURCES matrix/amx.cpp)
+tilewright_per_level(LEVELS amx SOURCES matrix/amx.cpp matrix/quantized_amx.cpp)
 tilewright_all_level_objects(tilewright level_objects)
 
 # Apart from the drivers, so that tests can link them with modelled levels and a modelled CPU.

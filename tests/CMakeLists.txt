@@ -28,6 +28,7 @@ add_library(test_objects OBJECT
   ops/hstu/plan_test.cpp
   ops/hstu/stages_test.cpp
   ops/hstu/validate_test.cpp
+  ops/int4_linear/linear_test.cpp
   ops/moe/case.cpp
   ops/moe/layer_test.cpp
   ops/moe/resources_test.cpp

@@ -14,6 +14,7 @@ constexpr int kFineBlockInputs = 32;
 
 const QuantizedProducts& products_for(Isa isa) {
 #if defined(__x86_64__)
+  if (isa >= Isa::amx) return table<QuantizedProducts, Isa::amx>();
   if (isa >= Isa::avx512_vnni) return table<QuantizedProducts, Isa::avx512_vnni>();
   if (isa == Isa::avx2_vnni) return table<QuantizedProducts, Isa::avx2_vnni>();
 #endif
@@ -135,7 +136,7 @@ void QuantizedKernel::pack_b(const QuantizedMatrix& from, int first, int n, std:
 }
 
 PanelA QuantizedKernel::take_a(Arena& arena, int64_t m) const {
-  return {arena.take<std::byte>(m * row_bytes_), row_bytes_};
+  return {arena.take<std::byte>((m + kSpareRows) * row_bytes_), row_bytes_};
 }
 
 void QuantizedKernel::copy_a(BlockC from, int m, PanelA to) const {

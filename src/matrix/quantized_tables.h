@@ -26,8 +26,11 @@
 namespace tilewright::matrix {
 
 inline constexpr int kStepInputs = 8;
-// An outlier coarsens only its own block, and longer ones would save under 3% of the time.
+// An outlier coarsens only its own block, and at this length scaling the sums costs under a tenth.
 inline constexpr int kMaxBlockInputs = 128;
+
+// That may be read after the last row of A: AMX loads whole tiles.
+inline constexpr int kSpareRows = 15;
 
 struct CodeBlock {
   std::uint8_t steps;
@@ -36,7 +39,7 @@ struct CodeBlock {
 
 struct BlockScale {
   float scale;
-  int32_t offset;  // -(sum of a), times the middle code if B has no zeros
+  uint32_t offset;  // -(sum of a), times the middle code if B has no zeros
 };
 
 struct QuantizedLayout {

@@ -82,18 +82,9 @@ class QuantizedTiles {
     }
   }
 
-  // On both sides of a loop, or g++ 12 copies every sum to another register and back inside it.
-  template <int Rows>
-  TILEWRIGHT_INLINE static void pin(Words (&sums)[Rows][kVectors]) {
-    for_each<Rows>([&](int r, int v) { sums[r][v] = simd::pinned(sums[r][v]); });
-  }
-
   template <int Rows>
   TILEWRIGHT_INLINE static void add_steps(Words (&sums)[Rows][kVectors], Streams& s, int steps) {
-    pin(sums);
     const std::byte* const end = s.b.next + steps * kStepBytes<kBits>;
-    // An address is a base plus 0, 1 or 2 strides, so six rows take three registers.
-    const std::byte* bases[] = {s.a.data, s.a.data + 3 * s.a.stride};
     do {  // not `for`: a path around the loop makes g++ keep the sums in memory
 #pragma GCC unroll 8
       for (int line = 0; line < kStepBytes<kBits>; line += kCacheLine)
@@ -105,17 +96,15 @@ class QuantizedTiles {
 #pragma GCC unroll 4
         for (int v = 0; v < kVectors; ++v) codes[v] = load_codes<kBits>(s.b.next, half, v);
         for_each<Rows>([&](int r, int v) {
-          const auto a = simd::load<uint32_t>(bases[r / 3] + r % 3 * s.a.stride + 4 * half);
+          const auto a = simd::load<uint32_t>(address(s.a, r, half));
           sums[r][v] = Dot::multiply_add(sums[r][v], codes[v], Words{} + a);
         });
-        // Load B again for the other half: there are no registers to keep it in.
-        if constexpr (Rows > 4) asm volatile("" : "+r"(s.b.next), "+r"(bases[0]), "+r"(bases[1]));
       }
-      for (auto& base : bases) base += kStepInputs;
+      s.a.data += kStepInputs;
       s.b.next += kStepBytes<kBits>;
     } while (s.b.next != end);
-    s.a.data += steps * kStepInputs;
-    pin(sums);
+    // Without this, g++ 12 copies every sum to another register and back inside the loop.
+    for_each<Rows>([&](int r, int v) { sums[r][v] = simd::pinned(sums[r][v]); });
   }
 
   template <int Rows>
@@ -133,10 +122,8 @@ class QuantizedTiles {
 
   template <int Rows>
   [[gnu::noinline, gnu::flatten]] static void tile(const QuantizedLayout& layout, Job& job) {
-    Vec stored[Rows][kVectors] = {};
-    auto* totals = stored;
-    // Out of g++'s sight, or it spills the integer sums to make room for them.
-    if constexpr (Rows * Digits > 2) asm volatile("" : "+r"(totals));
+    for_each<Rows>([&](int r, int v) { __builtin_prefetch(job.c.row(r) + v * simd::kLanes, 1); });
+    Vec totals[Rows][kVectors] = {};
     Streams s{{job.a.data, job.a.stride / Digits}, {job.b}, job.ahead, job.pace};
     const std::byte* scale_of_a = job.a.data + layout.scales_at;
     for (int i = 0; i < layout.block_count; ++i, scale_of_a += sizeof(BlockScale)) {
@@ -156,14 +143,18 @@ class QuantizedTiles {
 
       Vec scales[kVectors];
       load_scales(layout.scale_type, s.b.header, scales);
+      float scale = 0;
       for_each<Rows>([&](int r, int v) {
+        if (v == 0) scale = of_row(r).scale;
         Words sum = sums[r * Digits][v];
         if constexpr (Digits == 2) sum += sums[2 * r + 1][v] << 8;
-        totals[r][v] = add_block_sum(totals[r][v], sum, of_row(r).scale, scales[v]);
+        totals[r][v] = add_block_sum(totals[r][v], sum, scale, scales[v]);
       });
     }
     job.ahead = s.ahead;
-    store_totals(totals, Rows, job.cols, job.bias, job.c);
+    Vec results[Rows][kVectors];  // a copy, so that the totals need no address
+    for_each<Rows>([&](int r, int v) { results[r][v] = totals[r][v]; });
+    store_totals(results, Rows, job.cols, job.bias, job.c);
   }
 
   template <int Rows = kRows>

@@ -68,7 +68,7 @@ TILEWRIGHT_INLINE BlockScale quantize_block(const float* x, int count, std::byte
     simd::store(low + i, simd::low_bytes(a));
     if constexpr (Digits == 2) simd::store(high + i, simd::low_bytes((a + 128) >> 8));
   }
-  return {scale + 0 * scale, static_cast<int32_t>(-simd::sum_of_lanes(sum))};
+  return {scale + 0 * scale, -simd::sum_of_lanes(sum)};
 }
 
 template <int Digits>
@@ -86,7 +86,7 @@ void quantize_as(const QuantizedLayout layout, const float* x, PanelA row) {
     BlockScale result = quantize_block<Digits>(gathers ? gathered : x + place,
                                                gathers ? size : lesser(size, layout.inputs - place),
                                                row.data + place, row.data + row.stride / 2 + place);
-    result.offset = static_cast<int32_t>(zero * result.offset);
+    result.offset *= zero;
     simd::store(row.data + layout.scales_at + block * sizeof result, result);
     place += size;
   }

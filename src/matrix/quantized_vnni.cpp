@@ -11,7 +11,7 @@ using simd::Words;
 template <int Bits>
 struct ByteDot {
   static constexpr int kBits = Bits;
-  static constexpr int kDigitRows = 6;
+  static constexpr int kDigitRows = 4;  // six are no faster, and leave no registers for the totals
 
   TILEWRIGHT_INLINE static Words multiply_add(Words sum, Words codes, Words a) {
     return simd::dot_bytes(sum, codes, a);

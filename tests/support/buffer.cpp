@@ -38,6 +38,12 @@ Buffer Buffer::normal(std::mt19937& random, DType dtype, const Dims& shape, doub
   return buffer;
 }
 
+Buffer Buffer::uniform(std::mt19937& random, DType dtype, const Dims& shape, int low, int high) {
+  Buffer buffer(dtype, shape, 1);
+  for (int64_t i = 0; i < buffer.size(); ++i) buffer.set(i, test::uniform(random, low, high));
+  return buffer;
+}
+
 int64_t Buffer::size() const {
   return std::accumulate(shape_.begin(), shape_.end(), int64_t{1}, std::multiplies());
 }

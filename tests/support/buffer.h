@@ -24,6 +24,7 @@ class Buffer {
   static Buffer integers(std::span<const int64_t> values, DType dtype = DType::i64);
   static Buffer normal(std::mt19937& random, DType dtype, const Dims& shape, double deviation = 1,
                        int gap = 0);
+  static Buffer uniform(std::mt19937& random, DType dtype, const Dims& shape, int low, int high);
 
   // By position in row-major order.
   int64_t size() const;

@@ -26,6 +26,7 @@ SUITES = {
     "gdn": Suite("gdn"),
     "moe": Suite("moe.suite"),
     "rmsnorm": Suite("rmsnorm"),
+    "linear": Suite("linear", in_quick=False),
     "stu-layer": Suite("hstu.layer", needs="torch", in_quick=False),
     "patch": Suite("patch", needs="transformers", in_quick=False),
     "epoch": Suite("epoch", needs="recommender", in_quick=False),

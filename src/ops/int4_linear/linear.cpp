@@ -1,5 +1,4 @@
-// The layer and its driver. A Method is one kind of weights on its kernel; the driver sees only
-// rows of A and panels of B.
+// The layer and its driver, which sees only rows of A and panels of B, whatever the weights are.
 #include "ops/int4_linear/linear.h"
 
 #include <algorithm>

@@ -5,10 +5,10 @@
 namespace tilewright::linear {
 namespace {
 
-// Up to here, rounding all rows takes a worker less time than fetching half from another's cache.
+// Up to here, rounding all rows is a small part of a worker's share of the product.
 constexpr int kMaxStreamedRows = 16;
 
-// Whole register tiles (3 or 6 rows) and whole pairs of AMX tiles (32).
+// Whole register tiles (up to 6 rows) and whole pairs of AMX tiles (32).
 constexpr int kRowStep = 96;
 constexpr int kMinRows = 32;
 

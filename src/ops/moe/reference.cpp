@@ -61,20 +61,29 @@ std::vector<int> choose(const Problem& p, Vector c, double& margin) {
   return best_of(c, p.options.top_k, margin);
 }
 
+// Rounds to int8 steps, and returns their size.
+double quantize(std::span<double> v) {
+  double largest = 0;
+  for (const double value : v) largest = std::max(largest, std::fabs(value));
+  const double scale = largest == 0 ? 1 : largest / 127;
+  for (double& value : v) value = std::nearbyint(value / scale);
+  return scale;
+}
+
+Vector project_int4(const Problem& p, const Projection& projection, int expert, Vector v) {
+  const int inputs = static_cast<int>(v.size()), group = group_size(p.options, inputs);
+  for (int k = 0; p.options.precision == Precision::a8 && k < inputs;) {
+    const int size = std::min({matrix::kMaxBlockInputs, group - k % group, inputs - k});
+    const double scale = quantize({&v[k], static_cast<size_t>(size)});
+    for (const int end = k + size; k < end; ++k) v[k] *= scale;
+  }
+  const auto [codes, scales, zeros] = projection.int4(expert);
+  return linear::reference({codes, inputs, group, scales, zeros, {}, {}}, v);
+}
+
 Vector project(const Problem& p, const Projection& projection, int expert, Vector v) {
-  if (p.is_int4()) {
-    const auto [codes, scales, zeros] = projection.int4(expert);
-    const auto inputs = static_cast<int>(v.size());
-    return linear::reference({codes, inputs, group_size(p.options, inputs), scales, zeros, {}, {}},
-                             v);
-  }
-  double scale = 1;
-  if (projection.scales) {
-    double largest = 0;
-    for (const double value : v) largest = std::max(largest, std::fabs(value));
-    scale = largest == 0 ? 1 : largest / 127;
-    for (double& value : v) value = std::nearbyint(value / scale);
-  }
+  if (p.is_int4()) return project_int4(p, projection, expert, v);
+  const double scale = projection.scales ? quantize(v) : 1;
   Vector out(projection.weights.shape[1]);
   for (int64_t o = 0; o < std::ssize(out); ++o) {
     out[o] = dot(v, projection.weights, expert, o) * scale;

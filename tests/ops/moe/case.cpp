@@ -30,11 +30,12 @@ MoeWeights MoeCase::weights() const {
   };
   return {at("w_router"), *at("w_gate"),   *at("w_up"),   *at("w_down"),   at("bias"),
           at("s_gate"),   at("s_up"),      at("s_down"),  at("sh_gate"),   at("sh_up"),
-          at("sh_down"),  at("sh_s_gate"), at("sh_s_up"), at("sh_s_down"), at("sh_gate_vec")};
+          at("sh_down"),  at("sh_s_gate"), at("sh_s_up"), at("sh_s_down"), at("sh_gate_vec"),
+          at("z_gate"),   at("z_up"),      at("z_down")};
 }
 
 Buffer MoeCase::tokens(int64_t count, DType dtype) {
-  return Buffer::normal(random, dtype, {count, tensors["w_gate"].shape()[2]}, 1, 3);
+  return Buffer::normal(random, dtype, {count, tensors["w_down"].shape()[1]}, 1, 3);
 }
 
 Buffer forward(const MoE& layer, const Buffer& x, const Context& context) {

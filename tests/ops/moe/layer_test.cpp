@@ -61,6 +61,31 @@ TEST_P(Moe, UnpackingGivesTheWeightsBack) {
   }
 }
 
+TEST_P(Moe, Int4Experts) {
+  constexpr int64_t kDim = 44, kHidden = 70, kExperts = 3, kGroup = 32;
+  MoeCase setup({kDim, kHidden, kExperts, 2}, DType::f32);
+  setup.options.group_size = kGroup;
+  for (const std::string role : {"gate", "up", "down"}) {
+    const Dims shape = setup.tensors["w_" + role].shape();
+    const Dims groups{kExperts, shape[1], ceil_div(shape[2], kGroup)};
+    setup.tensors["w_" + role] =
+        Buffer::uniform(setup.random, DType::i32, {kExperts, shape[1], ceil_div(shape[2], 8)},
+                        INT32_MIN, INT32_MAX);
+    setup.tensors["s_" + role] = Buffer::normal(setup.random, DType::bf16, groups, 0.02);
+    if (role != "up")
+      setup.tensors["z_" + role] = Buffer::uniform(setup.random, DType::i8, groups, 0, 15);
+  }
+  const Buffer x = setup.tokens(15);
+  for (const auto& [precision, limit] :
+       {std::pair{Precision::fp32, 2e-5}, {Precision::a16, 2e-4}, {Precision::a8, 2e-3}}) {
+    setup.options.precision = precision;
+    const MoE layer = setup.layer(context());
+    const Buffer y = forward(layer, x, context(1));
+    EXPECT_TRUE(is_near(y, setup.expected(x), limit));
+    EXPECT_TRUE(forward(layer, x, context(3)) == y);
+  }
+}
+
 TEST_P(Moe, RowsOf16Then5) { check({20, 10, 1, 1}, {16, 5, 4}); }
 
 TEST_P(Moe, EveryOption) {
