@@ -17,6 +17,9 @@ using matrix::PanelA;
 using matrix::QuantizedKernel;
 using matrix::QuantizedProduct;
 
+// Of a worker's weights, on their way while it rounds x. The kernels fetch from there on.
+constexpr int kHeadStartBytes = 4096;
+
 // Float weights, behind QuantizedKernel's interface.
 class FloatKernel {
  public:
@@ -153,6 +156,8 @@ void Linear::State::run(const auto& kernel, BlockC x, int rows, BlockC y,
     if (plan.streams) {
       const auto [first, end] = team.share(panels);
       if (first == end) return;
+      for (int at = 0; at < kHeadStartBytes; at += kCacheLine)
+        __builtin_prefetch(weights.get() + first * panel_bytes + at, 0, 2);
       kernel.copy_a(x, rows, a);
       return multiply(0, first, end);
     }
