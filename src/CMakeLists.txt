@@ -20,11 +20,14 @@ add_library(tilewright_drivers OBJECT
   llm/blocks/combine.cpp
   llm/blocks/delta_net.cpp
   llm/blocks/feed_forward.cpp
-  llm/gptq/grid.cpp
+  llm/gptq/calibration.cpp
+  llm/gptq/hessian.cpp
+  llm/gptq/rounding.cpp
   matrix/gemm.cpp
   matrix/kernel.cpp
   matrix/peak.cpp
   matrix/quantized_kernel.cpp
+  matrix/symmetric.cpp
   ops/attention/attention.cpp
   ops/gdn/causal_conv1d.cpp
   ops/gdn/gated_delta_rule.cpp
@@ -76,6 +79,7 @@ tilewright_per_level(LEVELS ${width_levels} SOURCES
   matrix/quantized_transfers.cpp
   ops/hstu/cpu/bias_stages.cpp
   ops/moe/cpu/routing_stages.cpp
+  llm/gptq/stages.cpp
   llm/stages.cpp
   ops/sampled_softmax/cpu/stages.cpp)
 tilewright_per_level(LEVELS ${bf16_levels} SOURCES

@@ -29,8 +29,7 @@ Activation activation_numbered(int number) {
 struct Builder {
   Builder(int stream_width, int precision)
       : width(stream_width),
-        layout{Precision(precision) == Precision::fp32 ? DType::f32 : DType::bf16,
-               isa_for({})} {}
+        layout{Precision(precision) == Precision::fp32 ? DType::f32 : DType::bf16, isa_for({})} {}
 
   int key_value_cache(int heads, int key_dim, int value_dim, int window) {
     check.that(heads > 0 && key_dim > 0 && value_dim > 0 && window >= 0,
@@ -133,10 +132,21 @@ void bind_builder(nb::module_& module) {
           "finish",
           [](Builder& self, const EmbeddingPtr& embedding, const std::vector<BlockPtr>& layers,
              const NormPtr& norm, const Linear& head, float soft_cap) {
-            return Model({self.layout, embedding, self.layer_inputs, make_chain(layers), norm, head,
+            return Model({self.layout,
+                          {embedding, self.layer_inputs},
+                          make_chain(layers),
+                          norm,
+                          head,
                           soft_cap});
           },
           "embedding"_a, "layers"_a, "norm"_a, "head"_a, "softcap"_a);
+  builder.def("layout", [](const Builder& self) { return self.layout; })
+      .def(
+          "inputs",
+          [](const Builder& self, const EmbeddingPtr& embedding) {
+            return Inputs(embedding, self.layer_inputs);
+          },
+          "embedding"_a);
   bind_feed_forward(builder);
   bind_mixers(builder);
 }
@@ -145,6 +155,8 @@ void bind_builder(nb::module_& module) {
 
 void bind_llm_model(nb::module_& module) {
   const nb::class_<Block> block(module, "Block");
+  const nb::class_<CacheLayout> layout(module, "CacheLayout");
+  const nb::class_<Inputs> inputs(module, "Inputs");
   nb::class_<Norm, Block>(module, "Norm")
       .def(
           "__init__",

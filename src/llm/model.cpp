@@ -24,22 +24,25 @@ void Embedding::forward(const Step& step, Rows y) const {
   });
 }
 
-Model::Model(ModelParts parts) : parts_(std::move(parts)) {
-  require_size("the layers' width", parts_.layers->width(), width());
-  require_width(parts_.norm, width());
-  require_size("the head's inputs", parts_.head.inputs(), width());
-  require_size("the embedding's rows", parts_.embedding->vocabulary(), vocabulary());
-  if (!parts_.layer_inputs) return;
-  const auto& [table, projection, norm] = *parts_.layer_inputs;
-  require_size("the layer inputs' rows", table->vocabulary(), vocabulary());
+Inputs::Inputs(EmbeddingPtr of_tokens, std::optional<LayerInputs> of_layers)
+    : embedding(std::move(of_tokens)), layer_inputs(std::move(of_layers)) {
+  if (!layer_inputs) return;
+  const auto& [table, projection, norm] = *layer_inputs;
+  require_size("the layer inputs' rows", table->vocabulary(), embedding->vocabulary());
   require_size("the layer inputs' width", table->width(),
                round_down(projection.outputs(), norm->width()));
   require_size("their projection's outputs", projection.outputs(), table->width());
   require_size("their projection's inputs", projection.inputs(), width());
 }
 
-void Model::find_layer_inputs(Step& step, Arena& arena, Rows x) const {
-  const LayerInputs& parts = *parts_.layer_inputs;
+int64_t Inputs::scratch_cols() const {
+  return layer_inputs ? 2 * Step::room_for(layer_inputs->table->width()) : 0;
+}
+
+void Inputs::forward(Step& step, Arena& arena, Rows x) const {
+  embedding->forward(step, x);
+  if (!layer_inputs) return;
+  const LayerInputs& parts = *layer_inputs;
   const int cols = step.layer_input_cols = parts.table->width();
   const Rows inputs = step.layer_inputs = step.take(arena, cols),
              projected = step.take(arena, cols);
@@ -54,11 +57,17 @@ void Model::find_layer_inputs(Step& step, Arena& arena, Rows x) const {
   });
 }
 
+Model::Model(ModelParts parts) : parts_(std::move(parts)) {
+  require_size("the layers' width", parts_.layers->width(), width());
+  require_width(parts_.norm, width());
+  require_size("the head's inputs", parts_.head.inputs(), width());
+  require_size("the embedding's rows", parts_.inputs.embedding->vocabulary(), vocabulary());
+}
+
 Rows Model::forward(Step& step, Arena& arena) const {
   const Rows x = step.take(arena, width());
   Arena rest = arena;
-  parts_.embedding->forward(step, x);
-  if (parts_.layer_inputs) find_layer_inputs(step, rest, x);
+  parts_.inputs.forward(step, rest, x);
   parts_.layers->forward(step, rest, x, x);
   return x;
 }
@@ -83,8 +92,7 @@ int Model::logit_rows() const {
 
 int64_t Model::scratch_bytes(int chunk_tokens) const {
   const int64_t rows = round_up(chunk_tokens, matrix::kPadding), stream = Step::room_for(width());
-  const int64_t inputs =
-      parts_.layer_inputs ? 2 * Step::room_for(parts_.layer_inputs->table->width()) : 0;
+  const int64_t inputs = parts_.inputs.scratch_cols();
   return 4 * (rows * stream + std::max(rows * (inputs + parts_.layers->scratch_cols()),
                                        logit_rows() * (stream + Step::room_for(vocabulary()))));
 }

@@ -31,10 +31,22 @@ struct LayerInputs {
   NormPtr norm;
 };
 
-struct ModelParts {
-  CacheLayout layout;
+// All that comes before the first layer.
+struct Inputs {
+  Inputs(EmbeddingPtr of_tokens, std::optional<LayerInputs> of_layers);
+
+  int width() const { return embedding->width(); }
+  int64_t scratch_cols() const;
+  // Sets x, and the step's layer inputs, which stay in the arena.
+  void forward(Step& step, Arena& arena, Rows x) const;
+
   EmbeddingPtr embedding;
   std::optional<LayerInputs> layer_inputs;
+};
+
+struct ModelParts {
+  CacheLayout layout;
+  Inputs inputs;
   BlockPtr layers;
   NormPtr norm;
   Linear head;
@@ -46,7 +58,7 @@ class Model {
   explicit Model(ModelParts parts);
 
   const CacheLayout& layout() const { return parts_.layout; }
-  int width() const { return parts_.embedding->width(); }
+  int width() const { return parts_.inputs.width(); }
   int vocabulary() const { return parts_.head.outputs(); }
 
   // Returns the last layer's rows, which stay in the arena.
@@ -59,8 +71,6 @@ class Model {
   int64_t scratch_bytes(int chunk_tokens) const;
 
  private:
-  void find_layer_inputs(Step& step, Arena& arena, Rows x) const;
-
   ModelParts parts_;
 };
 

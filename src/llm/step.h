@@ -14,7 +14,25 @@ namespace tilewright::llm {
 
 using Rows = matrix::BlockC;  // of floats, one for each token
 
+class Block;
 class Rope;
+class Step;
+
+// The places in a block where linears take their input: its own, that of its last linear, and in
+// latent attention that of q_up and the latent.
+enum class Port : std::uint8_t { first, last, queries, latent };
+
+// Sees what the linears are given, for calibration.
+class Observer {
+ public:
+  virtual void input(const Step& step, const Block& block, Port port, Rows x, int cols) = 0;
+  // The rows that a mixture's experts take, and each row's choice of experts.
+  virtual void routed(const Step& step, const Block& block, Rows x,
+                      std::span<const int32_t> ids) = 0;
+
+ protected:
+  ~Observer() = default;
+};
 
 // The next tokens of one request. Its cache has been extended by them, but not advanced.
 struct Segment {
@@ -41,6 +59,10 @@ class Step {
              });
   }
 
+  void show(const Block& block, Port port, Rows x, int cols) const {
+    if (observer != nullptr) observer->input(*this, block, port, x, cols);
+  }
+
   // Each row's cosines and sines. All layers that share `rope` share these.
   Rows angles(const Rope& rope) const;
 
@@ -52,6 +74,7 @@ class Step {
   std::vector<std::vector<attention::Segment>> pages;  // the segments, for each group of the cache
   Rows layer_inputs = {};                              // see LayerInputs
   int layer_input_cols = 0;
+  Observer* observer = nullptr;
 
  private:
   static constexpr double kFlopsPerFloat = 16;  // a product does as many while a pass moves one

@@ -67,8 +67,7 @@ class Scheduling : public testing::TestWithParam<Memory> {
         make_sum({make_mlp({{{linear(24)}}, linear(kWidth, 12), Activation::silu, linear(1)}),
                   norm(kWidth)}));
     return std::make_shared<Model>(ModelParts{layout,
-                                              std::make_shared<Embedding>(table, 1),
-                                              {},
+                                              {std::make_shared<Embedding>(table, 1), {}},
                                               make_chain(layers),
                                               norm(kWidth),
                                               linear(kVocabulary),

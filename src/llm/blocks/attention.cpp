@@ -33,6 +33,7 @@ class Attention final : public Block, AttentionParts {
   }
 
   void forward(const Step& step, Arena arena, Rows x, Rows y) const override {
+    step.show(*this, Port::first, x, width());
     const Rows q = projections.forward(step, arena, x), angles = step.angles(*rope);
     const Rows k = has_keys ? q.at(0, q_cols_) : Rows{};
     const Rows v = has_values ? k.at(0, kv_cols_) : step.take(arena, kv_cols_);
@@ -57,6 +58,7 @@ class Attention final : public Block, AttentionParts {
                          mixed.row(row));
       });
     }
+    step.show(*this, Port::last, mixed, out.inputs());
     out.forward(mixed, step.rows, y, step.context);
   }
 
@@ -98,11 +100,15 @@ class LatentAttention final : public Block, LatentAttentionParts {
   }
 
   void forward(const Step& step, Arena arena, Rows x, Rows y) const override {
+    step.show(*this, Port::first, x, width());
     const Rows first = projections.forward(step, arena, x), angles = step.angles(*rope);
     const Rows k = first.at(0, projections.outputs() - key_);
     if (q_norm) q_norm->forward(step, arena, first, first);
     const Rows q = q_up ? step.take(arena, q_cols()) : first;
-    if (q_up) q_up->forward(first, step.rows, q, step.context);
+    if (q_up) {
+      step.show(*this, Port::queries, first, q_up->inputs());
+      q_up->forward(first, step.rows, q, step.context);
+    }
 
     const int rotary = rope->width(), q_head = plain() + rotary;
     const Rows queries = step.take(arena, heads_ * key_);
@@ -119,6 +125,7 @@ class LatentAttention final : public Block, LatentAttentionParts {
       }
     });
 
+    step.show(*this, Port::latent, k, latent_);
     const Rows means = step.take(arena, heads_ * latent_),
                values = step.take(arena, heads_ * value());
     attention::attend(cache_.layer, step.pages[cache_.group], {queries, k, k, means, heads_, scale},
@@ -126,6 +133,7 @@ class LatentAttention final : public Block, LatentAttentionParts {
     for (int head = 0; head < heads_; ++head)
       value_up[head].forward(means.at(0, head * latent_), step.rows, values.at(0, head * value()),
                              step.context);
+    step.show(*this, Port::last, values, out.inputs());
     out.forward(values, step.rows, y, step.context);
   }
 

@@ -32,6 +32,7 @@ class DeltaNet final : public Block, DeltaNetParts {
   }
 
   void forward(const Step& step, Arena arena, Rows x, Rows y) const override {
+    step.show(*this, Port::first, x, width());
     const Rows projected = projections.forward(step, arena, x);
     const Rows mixed = step.take(arena, channels_), o = step.take(arena, value_cols_);
     for (const auto& [row, count, cache] : step.segments) {
@@ -42,6 +43,7 @@ class DeltaNet final : public Block, DeltaNetParts {
     step.for_each_row(2 * value_cols_, [&](int row) {
       norm->apply(o.row(row), heads_, o.row(row), projected.row(row) + channels_);
     });
+    step.show(*this, Port::last, o, out.inputs());
     out.forward(o, step.rows, y, step.context);
   }
 

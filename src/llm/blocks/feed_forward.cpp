@@ -28,12 +28,15 @@ class Mlp final : public Block, MlpParts {
 
   void forward(const Step& step, Arena arena, Rows x, Rows y) const override {
     const int hidden = down.inputs();
+    step.show(*this, Port::first, x, width());
+
     const Rows both = gate_up.forward(step, arena, x), logits = step.take(arena, 1);
     if (gate) gate->forward(x, step.rows, logits, step.context);
     step.for_each_row(2 * hidden, [&](int row) {
       step.stages.gate(gate_of(activation), both.row(row), both.row(row) + hidden, hidden,
                        both.row(row));
     });
+    step.show(*this, Port::last, both, down.inputs());
     down.forward(both, step.rows, y, step.context);
     if (!gate) return;
     step.for_each_row(width(), [&](int row) {
@@ -66,7 +69,7 @@ class Experts final : public Block, ExpertsParts {
       step.for_each_row(width_, [&](int row) { std::copy_n(x.row(row), width_, input.row(row)); });
     };
     load(router_norm);
-    if (!router_norm && !input_norm && expert_scales.empty())
+    if (!router_norm && !input_norm && expert_scales.empty() && step.observer == nullptr)
       return moe.forward(matrix(input, width_), matrix(y, width_), step.context);
 
     auto* ids = arena.take<int32_t>(step.rows * top_k);
@@ -77,6 +80,8 @@ class Experts final : public Block, ExpertsParts {
       for (int i = 0; i < step.rows * top_k; ++i) weights[i] *= expert_scales.at(ids[i]);
     }
     load(input_norm);
+    if (step.observer != nullptr)
+      step.observer->routed(step, *this, input, {ids, size_t{1} * step.rows * top_k});
     moe.experts(matrix(input, width_), view(ids, choices), view(weights, choices),
                 matrix(y, width_), step.context);
   }
@@ -99,10 +104,12 @@ class LayerInput final : public Block, LayerInputParts {
     Checker("model").that(index >= 0 && (index + 1) * size <= step.layer_input_cols,
                           "a layer's input must be among the model's, got number ", index);
     const Rows gates = step.take(arena, size), inputs = step.layer_inputs.at(0, index * size);
+    step.show(*this, Port::first, x, width());
     gate.forward(x, step.rows, gates, step.context);
     step.for_each_row(size, [&](int row) {
       step.stages.gate(gate_of(activation), gates.row(row), inputs.row(row), size, gates.row(row));
     });
+    step.show(*this, Port::last, gates, out.inputs());
     out.forward(gates, step.rows, y, step.context);
   }
 };

@@ -1,0 +1,96 @@
+#include "llm/gptq/calibration.h"
+
+#include <algorithm>
+#include <limits>
+#include <list>
+
+#include "core/crew.h"
+
+namespace tilewright::gptq {
+namespace {
+
+using llm::Rows;
+
+// Two slices of a Gram matrix's update, and enough for any product to run at full speed.
+constexpr int kChunkTokens = 1024;
+
+void copy(Rows from, int64_t rows, int cols, Rows to) {
+  for (int64_t i = 0; i < rows; ++i) std::copy_n(from.row(i), cols, to.row(i));
+}
+
+class Watcher final : public llm::Observer {
+ public:
+  Watcher(const Watch& watch, int64_t first) : watch_(watch), first_(first) {}
+
+  void input(const llm::Step& step, const llm::Block& block, llm::Port port, Rows x,
+             int cols) override {
+    const auto found = watch_.hessians.find({&block, port});
+    if (found == watch_.hessians.end()) return;
+    llm::require_size("a Hessian's size", found->second->size(), cols);
+    found->second->add(x, step.rows, step.context);
+  }
+
+  void routed(const llm::Step& step, const llm::Block& block, Rows x,
+              std::span<const int32_t> ids) override {
+    const auto found = watch_.routed.find(&block);
+    if (found == watch_.routed.end()) return;
+    copy(x, step.rows, block.width(), found->second.inputs.at(first_, 0));
+    std::ranges::copy(ids, found->second.ids + first_ * (std::ssize(ids) / step.rows));
+  }
+
+ private:
+  const Watch& watch_;
+  int64_t first_;  // of the step's tokens
+};
+
+void run_chunk(const Pass& pass, llm::Step& step, int64_t first, Arena arena) {
+  const int width = pass.inputs.width();
+  const Rows x = step.take(arena, width);
+  if (pass.stages.empty() || pass.inputs.layer_inputs) pass.inputs.forward(step, arena, x);
+  for (const Stage& stage : pass.stages) {
+    copy(stage.x.at(first, 0), step.rows, width, x);
+    stage.block->forward(step, arena, x, x);
+  }
+  if (first < pass.y_rows)
+    copy(x, std::min<int64_t>(step.rows, pass.y_rows - first), width, pass.y.at(first, 0));
+}
+
+}  // namespace
+
+void run(const Pass& pass, const Watch& watch, const Context& context) {
+  int64_t cols = 0;
+  for (const Stage& stage : pass.stages) {
+    llm::require_size("a block's width", stage.block->width(), pass.inputs.width());
+    cols = std::max(cols, stage.block->scratch_cols());
+  }
+  cols += llm::Step::room_for(pass.inputs.width()) + pass.inputs.scratch_cols();
+  Workspace activations;
+  const Arena arena(activations.reserve(sizeof(float) * kChunkTokens * cols));
+  llm::PagePool pool(std::numeric_limits<int64_t>::max() / 2);
+  std::list<llm::Cache> caches;  // the last may go on into the next chunk
+  auto length = pass.lengths.begin();
+  for (int64_t first = 0; length != pass.lengths.end();) {
+    std::vector<llm::Segment> segments;
+    int rows = 0;
+    bool goes_on = !caches.empty();
+    while (rows < kChunkTokens && length != pass.lengths.end()) {
+      llm::Cache& cache = goes_on ? caches.back() : caches.emplace_back(pass.layout);
+      const auto count =
+          static_cast<int>(std::min<int64_t>(*length - cache.length(), kChunkTokens - rows));
+      cache.extend(count, pool);
+      segments.push_back({rows, count, &cache});
+      rows += count;
+      goes_on = cache.length() + count < *length;
+      if (!goes_on) ++length;
+    }
+    llm::Step step(pass.layout, pass.tokens.subspan(first, rows), segments, context);
+    Watcher watcher(watch, first);
+    step.observer = &watcher;
+    Crew::run(max_threads(context), [&] { run_chunk(pass, step, first, arena); });
+    first += rows;
+    caches.back().advance(segments.back().count);
+    caches.erase(caches.begin(), goes_on ? std::prev(caches.end()) : caches.end());
+  }
+}
+
+}  // namespace tilewright::gptq
