@@ -12,11 +12,13 @@ add_library(test_objects OBJECT
   core/core_test.cpp
   core/crew_test.cpp
   llm/engine_test.cpp
+  llm/gptq_test.cpp
   llm/sampler_test.cpp
   core/overlap_test.cpp
   matrix/gemm_test.cpp
   matrix/instructions_test.cpp
   matrix/kernel_test.cpp
+  matrix/symmetric_test.cpp
   matrix/weights_test.cpp
   ops/attention/attention_test.cpp
   ops/gdn/conv_test.cpp

@@ -12,6 +12,10 @@ void add_parameter(VectorFile& file, const std::string& key, const nlohmann::jso
   if (value.is_string()) file.text[key] = value;
   if (value.is_number()) file.numbers[key] = value;
   if (value.is_boolean()) file.numbers[key] = value.get<bool>() ? 1 : 0;
+  if (value.is_object()) {
+    for (const auto& item : value.items())
+      add_parameter(file, key + "." + item.key(), item.value());
+  }
   for (size_t i = 0; value.is_array() && i < value.size(); ++i) {
     file.numbers[key + "[" + std::to_string(i) + "]"] = value[i];
   }

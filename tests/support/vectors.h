@@ -12,7 +12,7 @@ namespace tilewright::test {
 struct VectorFile {
   std::string name;
   std::map<std::string, std::string> text;  // the parameters that are strings
-  std::map<std::string, double> numbers;    // the others; a list's are "name[0]", ...
+  std::map<std::string, double> numbers;    // the others; nested ones are "name[0]" and "name.key"
   std::map<std::string, Buffer> tensors;
 
   double number(const std::string& key, double if_absent) const {

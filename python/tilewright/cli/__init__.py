@@ -5,7 +5,16 @@ import sys
 import typer
 
 from tilewright._extras import MissingExtraError
-from tilewright.cli import chat, generate, hstu_plan, machine, quantize, recommender, serve
+from tilewright.cli import (
+    chat,
+    evaluate,
+    generate,
+    hstu_plan,
+    machine,
+    quantize,
+    recommender,
+    serve,
+)
 
 app = typer.Typer(
     help="Fused CPU kernels and the programs built on them.",
@@ -19,6 +28,7 @@ app.command()(generate.generate)
 app.command()(chat.chat)
 app.command()(serve.serve)
 app.command()(quantize.quantize)
+app.command("eval")(evaluate.evaluate)
 hstu = typer.Typer(
     help="Train and query an HSTU recommender, or plan its attention.", no_args_is_help=True
 )

@@ -62,9 +62,11 @@ def load_model(
     description: d.Description,
     precision: str,
     progress: Progress | None = None,
+    *,
+    sources: Sources | None = None,
 ) -> LoadedModel:
     """`progress` is told the bytes of linears that have been read, and their total."""
-    sources = Sources(checkpoint)
+    sources = sources or Sources(checkpoint)
     builder = Builder(sources, description.width, precision)
     steps = [description.head, *description.layers]
     sizes = [sum(source.nbytes for source in sources.linears(step)) for step in steps]
@@ -80,12 +82,8 @@ def load_model(
     for layer in description.layers:
         report(1 + len(layers))
         layers.append(builder.block(layer))
-    if inputs := description.layer_inputs:
-        builder.core.set_layer_inputs(
-            table=builder.embedding(inputs.table),
-            projection=builder.linear(inputs.projection),
-            norm=builder.norm(inputs.norm),
-        )
+    if description.layer_inputs:
+        builder.layer_inputs(description.layer_inputs)
     core = builder.core.finish(
         embedding=builder.embedding(description.embedding),
         layers=layers,
@@ -119,9 +117,14 @@ class Builder:
         self._caches: dict[d.Cache, int] = {}
         self.core = _core.ModelBuilder(width, self._precision_index)
         self.tables: list[mmap.mmap] = []
+        self.made: dict[d.Block, _core.Block] = {}
         self.nbytes = 0
 
     def block(self, block: d.Block) -> "_core.Block":
+        self.made[block] = self._make(block)
+        return self.made[block]
+
+    def _make(self, block: d.Block) -> "_core.Block":
         match block:
             case d.Norm():
                 return self.norm(block)
@@ -164,6 +167,13 @@ class Builder:
             table = stored.read()
             self.nbytes += table.nbytes
         return _core.Embedding(_FRONT.view("table", table), embedding.scale)
+
+    def layer_inputs(self, inputs: d.LayerInputs) -> None:
+        self.core.set_layer_inputs(
+            table=self.embedding(inputs.table),
+            projection=self.linear(inputs.projection),
+            norm=self.norm(inputs.norm),
+        )
 
     def norm(self, norm: d.Norm) -> "_core.Norm":
         weight = self._floats(norm.weight) if norm.weight else np.ones(norm.width, np.float32)

@@ -1,6 +1,5 @@
 """The JSON Lines that `tilewright generate` reads and writes."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 
 from tilewright.llm.front import LLM
 from tilewright.llm.generation import Generation
+from tilewright.llm.json_lines import numbered_lines, parse_line
 from tilewright.llm.options import Options
 from tilewright.llm.result import Result
 
@@ -36,15 +36,9 @@ class RequestFile:
         self._path, self._defaults = path, defaults
         self.ignored_keys: set[str] = set()
         self._lines = []
-        try:
-            texts = path.read_text("utf-8-sig").split("\n")
-        except UnicodeDecodeError as error:
-            line = error.object.count(b"\n", 0, error.start) + 1
-            raise ValueError(f"{path}, line {line}: not UTF-8; save the file as UTF-8") from None
-        for number, text in enumerate(texts, 1):
-            if text := text.lstrip("\ufeff").strip():  # joined files have a mark in the middle
-                with self._naming(number):
-                    self._lines.append(_Line(number, *self._parse(text)))
+        for number, text in numbered_lines(path):
+            with self._naming(number):
+                self._lines.append(_Line(number, *self._parse(text)))
         if not self._lines:
             raise ValueError(f"{path} has no requests")
 
@@ -56,15 +50,7 @@ class RequestFile:
         return generations
 
     def _parse(self, text: str) -> tuple[str | list[int], Options]:
-        try:
-            line = json.loads(text, parse_float=_number)
-        except json.JSONDecodeError as error:
-            raise ValueError(
-                f"not valid JSON ({error.msg}, column {error.colno}); write one object a line"
-            ) from None
-        except RecursionError:
-            raise ValueError("the JSON is nested too deeply") from None
-        given = _fields(line, "a request")
+        given = _fields(parse_line(text), "a request")
         sampling = _fields(given.pop("sampling_params", {}), "sampling_params")
         if unknown := sampling.keys() - {*_SAMPLING_KEYS}:
             raise ValueError(
@@ -120,12 +106,6 @@ def summary(requests: int, tokens: int, seconds: float, batch_size: int) -> dict
         "generated_tokens_per_s": tokens / seconds,
         "batch_size": batch_size,
     }
-
-
-def _number(text: str) -> float:
-    """pandas writes 32 as 32.0 in a column with gaps."""
-    number = float(text)
-    return int(number) if number.is_integer() else number
 
 
 def _fields(value: Any, name: str) -> dict[str, Any]:

@@ -121,7 +121,7 @@ class Worker {
     for (int place = 0; place < inputs; ++place) {
       const float pivot = factor.upper().row(place)[place];
       costs_[factor.fits_late() ? place : factor.column(place)] =
-          getenv("FLAT") ? 1 : pivot * pivot;
+          pivot * pivot;
     }
     for (int j = 0; !factor.fits_late() && j < inputs; j += group)
       fit(j / group, weights_.at(j, 0), costs_ + j);

@@ -1,17 +1,14 @@
 """`tilewright generate` and `tilewright chat`."""
 
-import io
 import json
 import signal
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import pytest
 
 import tilewright as tw
 from support.text_models import eventually, folder_of, parrot, variant
-from tilewright.cli import main
 
 REQUESTS = [
     {"prompt": "héllo\u2028there", "max_new_tokens": 40, "stop_token_ids": []},
@@ -19,22 +16,6 @@ REQUESTS = [
     {"prompt": "dog", "sampling_params": {"temperature": 0.8, "top_k": 9, "seed": 3}},
 ]
 LINES = [json.dumps(request, ensure_ascii=False) for request in REQUESTS]
-
-
-@pytest.fixture
-def command(monkeypatch, capsys):
-    """Runs `tilewright ...` in this process."""
-
-    def run(*args, typed=""):
-        monkeypatch.setattr(sys, "argv", ["tilewright", *map(str, args)])
-        monkeypatch.setattr(sys, "stdin", io.StringIO(typed))
-        capsys.readouterr()
-        with pytest.raises(SystemExit) as exit_:
-            main()
-        out, err = capsys.readouterr()
-        return SimpleNamespace(status=exit_.value.code, out=out, err=err)
-
-    return run
 
 
 @pytest.fixture

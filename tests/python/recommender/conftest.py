@@ -1,12 +1,10 @@
 """A generated log in which every user walks round one ring of items, and a model trained on it."""
 
-import sys
-from types import SimpleNamespace
+from functools import partial
 
 import numpy as np
 import pytest
 
-from tilewright.cli import main
 from tilewright.recommender.job import Job
 from tilewright.recommender.log import read_log
 
@@ -36,14 +34,5 @@ def ring_model(ring_log):
 
 
 @pytest.fixture
-def hstu(monkeypatch, capsys):
-    """Runs `tilewright hstu ...` in this process."""
-
-    def run(*args):
-        monkeypatch.setattr(sys, "argv", ["tilewright", "hstu", *map(str, args)])
-        with pytest.raises(SystemExit) as exit_:
-            main()
-        out, err = capsys.readouterr()
-        return SimpleNamespace(status=exit_.value.code, out=out, err=err)
-
-    return run
+def hstu(command):
+    return partial(command, "hstu")

@@ -24,7 +24,7 @@ _CONTEXT = 512
 
 @contextmanager
 def settings(config: dict[str, Any], path: Path, threads: int) -> Iterator[dict[str, Any]]:
-    """For each of the peer's settings, a function run(prompt tokens, steps). None if it is absent."""
+    """A function run(prompt tokens, steps) for each of its settings, if it is installed."""
     if not (find_spec("llama_cpp") and find_spec("gguf")):
         yield {}
         return

@@ -35,6 +35,13 @@ def check_folder(folder: Path, source: Checkpoint, *, force: bool) -> None:
         raise ValueError(f"{folder} is not empty; pass --force to replace the model in it")
 
 
+def beside(folder: Path, label: str) -> Path:
+    """A hidden folder for unfinished work, on the same disk as `folder` will be."""
+    folder = folder.resolve()
+    # One that exists may be a mount point, from outside which nothing can be renamed into it.
+    return (folder if folder.exists() else folder.parent) / f".{folder.name}.{label}{_PARTIAL}"
+
+
 def write_model(plan: Plan, rounded: Iterable[tuple[Linear, Weights]], folder: Path) -> None:
     """`rounded` is a method's result for each of the plan's linears, in any order."""
     checkpoint, size, symmetric = plan.checkpoint, plan.group_size, plan.symmetric
@@ -91,8 +98,7 @@ def _filling(folder: Path) -> Iterator[Path]:
     """Yields a temporary folder, whose files become those of `folder` if the block succeeds."""
     folder = folder.resolve()
     existed = folder.exists()
-    # A folder that exists may be a mount point, from outside which nothing can be renamed into it.
-    temporary = (folder if existed else folder.parent) / f".{folder.name}.{os.getpid()}{_PARTIAL}"
+    temporary = beside(folder, str(os.getpid()))
     temporary.mkdir(parents=True)
     try:
         yield temporary

@@ -1,6 +1,7 @@
-"""Round-to-nearest: the method that needs no calibration. src/llm/gptq/grid.h has its grids."""
+"""Rounding one matrix, and the method that does nothing else. See src/llm/gptq/rounding.h."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,13 +9,21 @@ from tilewright import _core
 from tilewright._arrays import Front
 from tilewright.llm.description import Linear
 from tilewright.llm.quantize.plan import Plan
+from tilewright.llm.sources import Source
 from tilewright.llm.tensors import Array
 from tilewright.llm.weights import CODES_PER_WORD, Weights, ceil_div
 
-_FRONT = Front("round_to_nearest")
+_FRONT = Front("round_weights")
 
 
-def round_to_nearest(matrix: Array, group_size: int, *, symmetric: bool = True) -> Weights:
+def round_weights(
+    matrix: Array,
+    group_size: int,
+    *,
+    symmetric: bool = True,
+    clips: bool = False,
+    factor: "_core.Factor | None" = None,
+) -> Weights:
     """The scales have the matrix's type, to which vLLM would convert them anyway."""
     outputs, inputs = matrix.shape
     by_group = (outputs, inputs // group_size)
@@ -25,16 +34,28 @@ def round_to_nearest(matrix: Array, group_size: int, *, symmetric: bool = True) 
         group_size=group_size,
         zeros=None if symmetric else np.empty(by_group, np.int8),
     )
-    arrays = {"weights": matrix, **rounded.by_row()}
-    _FRONT.call(_core.round_to_nearest, arrays, {"group_size": group_size})
+    options = {"group_size": group_size, "clips": clips} | ({"factor": factor} if factor else {})
+    _FRONT.call(_core.round_weights, {"weights": matrix, **rounded.by_row()}, options)
     return rounded
 
 
-def round_model(plan: Plan) -> Iterator[tuple[Linear, Weights]]:
-    for source in plan.sources:
-        stored = source.tensors["matrix"]
-        try:
-            rounded = round_to_nearest(stored.read(), plan.group_size, symmetric=plan.symmetric)
-        except ValueError as error:
-            raise ValueError(f"{stored.path}: {stored.name}: {error}") from None
-        yield source.linear, rounded
+def round_source(
+    plan: Plan, source: Source, *, clips: bool = False, factor: "_core.Factor | None" = None
+) -> Weights:
+    stored, floats = source.tensors["matrix"], source.read()
+    try:
+        rounded = round_weights(
+            floats.matrix, plan.group_size, symmetric=plan.symmetric, clips=clips, factor=factor
+        )
+    except ValueError as error:
+        raise ValueError(f"{stored.path}: {stored.name}: {error}") from None
+    return replace(rounded, bias=floats.bias)
+
+
+def round_model(
+    plan: Plan, progress: Callable[[int, int], None], *, clips: bool
+) -> Iterator[tuple[Linear, Weights]]:
+    sources = plan.sources
+    for done, source in enumerate(sources):
+        progress(done, len(sources))
+        yield source.linear, round_source(plan, source, clips=clips)

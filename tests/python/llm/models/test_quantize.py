@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import sys
 from types import SimpleNamespace
 
 import ml_dtypes
@@ -13,28 +12,22 @@ import torch
 from support import llm_folders, llm_runs
 from support.llm_folders import MODELS, read_config, read_tensors
 from tilewright.bench.llm_models import write_random_int4
-from tilewright.cli import main
 from tilewright.llm.checkpoint import Checkpoint
 from tilewright.llm.families import describe
 from tilewright.llm.loading import weight_bytes
-from tilewright.llm.quantize import make_plan, round_model, shards, write_model
-from tilewright.llm.quantize.rtn import round_to_nearest
+from tilewright.llm.quantize import shards
+from tilewright.llm.quantize.output import write_model
+from tilewright.llm.quantize.plan import make_plan
+from tilewright.llm.quantize.rtn import round_model, round_weights
 
 IDS = llm_runs.prompt(70)
 
 
 @pytest.fixture
-def quantize(monkeypatch, capsys):
-    """Runs the command in this process."""
-
-    def run(model, output, *options):
-        arguments = ["quantize", model, "-o", output, "--method", "rtn", *options]
-        monkeypatch.setattr(sys, "argv", ["tilewright", *map(str, arguments)])
-        with pytest.raises(SystemExit) as exit_:
-            main()
-        return SimpleNamespace(status=exit_.value.code, err=capsys.readouterr().err)
-
-    return run
+def quantize(command):
+    return lambda model, output, *more: command(
+        "quantize", model, "-o", output, "--method=rtn", *more
+    )
 
 
 def formula(weights, size, symmetric):
@@ -58,19 +51,19 @@ def contents(folder):
 def test_rounding_is_the_formula(n, k, size, dtype, symmetric):
     weights = np.random.default_rng(0).standard_normal((n, k)).astype(dtype)
     weights[::3] = abs(weights[::3])
-    rounded = round_to_nearest(weights, size, symmetric=symmetric)
+    rounded = round_weights(weights, size, symmetric=symmetric)
     np.testing.assert_array_equal(rounded.decode(), formula(weights, size, symmetric))
 
 
 def test_ties_go_to_even():
     weights = np.array([[7.5, -7.5, 0.5, 1.5, 2.5, -0.5, -1.5, 6.5]], np.float32)
-    assert round_to_nearest(weights, 8).decode().tolist() == [[7, -8, 0, 2, 2, 0, -2, 6]]
+    assert round_weights(weights, 8).decode().tolist() == [[7, -8, 0, 2, 2, 0, -2, 6]]
 
 
 @pytest.mark.parametrize("symmetric", [True, False])
 def test_scales_stay_positive(symmetric):
     weights = np.array([[0] * 8, [2**-24] * 8], np.float16)
-    rounded = round_to_nearest(weights, 8, symmetric=symmetric)
+    rounded = round_weights(weights, 8, symmetric=symmetric)
     assert (rounded.scales > 0).all()
     np.testing.assert_array_equal(rounded.decode(), weights)
 
@@ -187,13 +180,13 @@ def test_an_unfinished_run_leaves_the_old_model(llama, quantize, tmp_path, monke
     before, plan = contents(tmp_path), make_plan(Checkpoint(llama), symmetric=False)
 
     def interrupted():
-        yield next(round_model(plan))
+        yield next(round_model(plan, lambda *_: None, clips=False))
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         write_model(plan, interrupted(), tmp_path)
     with pytest.raises(RuntimeError, match="never written"):
-        write_model(plan, list(round_model(plan))[1:], tmp_path)
+        write_model(plan, list(round_model(plan, lambda *_: None, clips=False))[1:], tmp_path)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
     done = quantize(llama, tmp_path, "--force")
     assert (done.status, "the model needs" in done.err) == (1, True)
