@@ -58,9 +58,9 @@ def evaluate(
     prompter = Prompter(checkpoint.folder, checkpoint.config, shape.vocabulary, shape.max_positions)
     sequences = corpus.sequences(prompter, least=2, cut=False)
     lengths = [len(ids) for ids in sequences]
-    base = reference and quality.reference_nll(
-        reference, corpus.sha256, sum(lengths) - len(lengths)
-    )
+    base = None
+    if reference is not None:
+        base = quality.reference_nll(reference, corpus.sha256, sum(lengths) - len(lengths))
 
     sums: list[float] = []
     with shared.leaving_on_interrupt():

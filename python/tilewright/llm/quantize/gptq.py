@@ -66,7 +66,8 @@ def _ports(root: d.Block) -> Iterator[tuple[d.Block, Port, list[d.Linear]]]:
     for small in d.parts(root, d.LayerInput):
         found += [(small, Port.FIRST, small.gate), (small, Port.LAST, small.out)]
     latents = d.parts(root, d.LatentAttention)
-    for mixer in (*d.parts(root, d.Attention), *d.parts(root, d.DeltaNet), *latents):
+    mixers: list[d.Attention | d.DeltaNet | d.LatentAttention] = [*latents]
+    for mixer in mixers + d.parts(root, d.Attention) + d.parts(root, d.DeltaNet):
         found += [(mixer, Port.FIRST, mixer.projections), (mixer, Port.LAST, mixer.out)]
     for latent in latents:
         found += [(latent, Port.QUERIES, latent.q_up), (latent, Port.LATENT, latent.key_value_up)]
