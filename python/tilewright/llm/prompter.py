@@ -23,6 +23,7 @@ class Prompter:
         self, folder: Path, config: dict[str, Any], vocabulary: int, max_length: int
     ) -> None:
         self._folder, self.vocabulary, self.max_length = folder, vocabulary, max_length
+        self._full_length = max_length
         self.settings = read_settings(folder, config, vocabulary)
         self.tokenizer: Tokenizer | None = None
         self._template: ChatTemplate | None = None
@@ -54,9 +55,7 @@ class Prompter:
         if isinstance(prompt, str):
             prompt = self.tokenizer_for("a text prompt").encode(prompt, limit=self.max_length)
         if hasattr(prompt, "__len__") and len(prompt) > self.max_length:
-            raise ValueError(
-                f"the prompt has {len(prompt)} tokens, and the length limit is {self.max_length}"
-            )
+            raise self._too_long(f"the prompt's {len(prompt)} tokens")
         ids = checked_ids("the prompt", prompt, self.vocabulary)
         if not ids:
             raise ValueError("the prompt is empty")
@@ -94,14 +93,15 @@ class Prompter:
         detokenizer = Detokenizer(tokenizer, hidden, continues=False)
         return Generation(request, detokenizer, options.stop_strings(), reply)
 
+    def _too_long(self, tokens: str) -> ValueError:
+        why = ", which is what fits in memory" if self.max_length < self._full_length else ""
+        return ValueError(f"{tokens} are more than the length limit, {self.max_length}{why}")
+
     def _request(self, ids: list[int], options: Options, eos: list[int], **fields: Any) -> Request:
         room = self.max_length - len(ids)
         new_tokens = max(room, 1) if options.max_new_tokens is None else options.max_new_tokens
         if new_tokens > room:
-            raise ValueError(
-                f"the prompt's {len(ids)} tokens and {new_tokens} new ones "
-                f"are more than the length limit, {self.max_length}"
-            )
+            raise self._too_long(f"the prompt's {len(ids)} tokens and {new_tokens} new ones")
         given = eos if options.stop_token_ids is None else options.stop_token_ids
         stop_tokens = checked_ids("stop_token_ids", given, self.vocabulary)
         if stops := options.stop_strings():

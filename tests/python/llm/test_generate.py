@@ -164,7 +164,7 @@ def test_logits_that_are_not_finite_fail_only_their_request():
         (7, {}, "a list of token ids"),
         ("\ud800", {}, "not valid Unicode"),
         ([5] * 97, {}, "97 tokens and 32 new ones are more than the length limit, 128"),
-        ([5] * 129, {}, "has 129 tokens"),
+        ([5] * 129, {}, "129 tokens are more"),
         ([5], {"max_new_tokens": -1}, "max_new_tokens must be"),
         ([5], {"max_new_tokens": True}, "max_new_tokens must be"),
         ([5], {"temperature": float("nan")}, "temperature must be"),

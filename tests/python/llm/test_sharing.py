@@ -186,6 +186,8 @@ def test_a_tight_limit_shortens_the_length_and_makes_requests_wait(monkeypatch):
     assert [result.token_ids for result in llm.generate(prompts)] == expected
     assert llm.statistics()["peak_cache_bytes"] < limit
     llm.generate([[5] * (llm.max_length - 1)], max_new_tokens=1)
+    with pytest.raises(ValueError, match="which is what fits in memory"):
+        llm.generate([[5] * llm.max_length])
     with pytest.raises(ValueError, match=f"lower the length limit to {llm.max_length}"):
         fresh(memory_limit=limit, max_length=llm.max_length + 1)
 
