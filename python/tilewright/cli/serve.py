@@ -9,7 +9,7 @@ from tilewright._extras import require
 from tilewright.cli import language_model as shared
 from tilewright.llm.front import BATCH_SIZE
 from tilewright.llm.memory import parse_size
-from tilewright.serving import MAX_BODY_MIB, MAX_WAITING
+from tilewright.serving import MAX_BODY_MIB, MAX_BODY_MIB_IF_LIMITED, MAX_WAITING
 
 
 def serve(
@@ -27,8 +27,13 @@ def serve(
         int, typer.Option(min=0, help="Requests beyond the batch; more are refused with 429.")
     ] = MAX_WAITING,
     max_body_size: Annotated[
-        str, typer.Option(metavar="SIZE", help="A larger request is refused with 413.")
-    ] = f"{MAX_BODY_MIB}MiB",
+        str | None,
+        typer.Option(
+            metavar="SIZE",
+            help="A larger request is refused with 413.",
+            show_default=f"{MAX_BODY_MIB}MiB, or {MAX_BODY_MIB_IF_LIMITED}MiB with a memory limit",
+        ),
+    ] = None,
     precision: shared.Activations = shared.Precision.A16,
     batch_size: shared.BatchSize = BATCH_SIZE,
     max_length: shared.MaxLength = None,
@@ -41,7 +46,8 @@ def serve(
 
     if api_key is not None and not api_key.strip():
         raise ValueError("--api-key is empty; leave it out to serve without a key")
-    body_bytes = parse_size(max_body_size, "--max-body-size")
+    default_mib = MAX_BODY_MIB if memory_limit is None else MAX_BODY_MIB_IF_LIMITED
+    body_bytes = parse_size(max_body_size or f"{default_mib}MiB", "--max-body-size")
     with shared.leaving_on_interrupt(), bind(host, port) as listener:
         address, port = listener.getsockname()[:2]
         if api_key is None and not ip_address(address).is_loopback:

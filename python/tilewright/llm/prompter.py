@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ class Prompter:
         self._folder, self.vocabulary, self.max_length = folder, vocabulary, max_length
         self._full_length = max_length
         self.settings = read_settings(folder, config, vocabulary)
+        self.chat_eos = list(self.settings.eos)
         self.tokenizer: Tokenizer | None = None
         self._template: ChatTemplate | None = None
         if (folder / "tokenizer.json").exists():
@@ -35,6 +36,9 @@ class Prompter:
                 folder, self.tokenizer.config, self.tokenizer.named_tokens
             )
             self._special = frozenset(self.tokenizer.special_ids.values())
+            # Some folders name the token that ends a turn only in the tokenizer's files.
+            if self.tokenizer.eos is not None and self.tokenizer.eos < vocabulary:
+                self.chat_eos.append(self.tokenizer.eos)
 
     def tokenizer_for(self, purpose: str) -> Tokenizer:
         if self.tokenizer is None:
@@ -54,7 +58,7 @@ class Prompter:
         """A text's ids, or the given ones unchanged."""
         if isinstance(prompt, str):
             prompt = self.tokenizer_for("a text prompt").encode(prompt, limit=self.max_length)
-        if hasattr(prompt, "__len__") and len(prompt) > self.max_length:
+        if isinstance(prompt, Sized) and len(prompt) > self.max_length:
             raise self._too_long(f"the prompt's {len(prompt)} tokens")
         ids = checked_ids("the prompt", prompt, self.vocabulary)
         if not ids:
@@ -80,12 +84,12 @@ class Prompter:
         variables: Mapping[str, Any] | None = None,
     ) -> Generation:
         tokenizer, schemas = self.tokenizer_for("a chat"), schemas_of(tools or [])
+        if isinstance(messages, Sized) and len(messages) > self.max_length:  # before the slow part
+            raise self._too_long(f"{len(messages)} messages")
         text, ends = self.template.render(messages, tools or [], variables or {})
         ids, marks = tokenizer.encode_chat(text, ends, self.max_length)
         marks = sorted({mark for mark in marks if 0 < mark < len(ids)})
-        # Some folders name the token that ends a turn only in the tokenizer's files.
-        eos = [*self.settings.eos, *([] if tokenizer.eos is None else [tokenizer.eos])]
-        request = self._request(self.ids(ids), options, eos, marks=marks)
+        request = self._request(self.ids(ids), options, self.chat_eos, marks=marks)
 
         reply = ReplyParser(text, schemas)
         tags = {tokenizer.special_ids.get(tag) for tag in reply.tags()}

@@ -7,3 +7,5 @@ server -> gate -> app -> protocol, completions, chat -> answers -> tw.LLM
 MAX_WAITING = 128
 # Holds the longest contexts, 262144 tokens, several times over, as text or as ids.
 MAX_BODY_MIB = 8
+# Parsing takes about 20 times a body's size, which must fit in a memory limit's margin.
+MAX_BODY_MIB_IF_LIMITED = 1

@@ -21,7 +21,7 @@ class Chat:
         logprobs = (body.top_logprobs or 0) if body.logprobs else None
         self.generations = [
             prompter.chat(body.messages, options, body.offered_tools(), body.template_variables())
-            for options in body.choices(prompter.settings.sampling, logprobs)
+            for options in body.choices(prompter.settings.sampling, prompter.chat_eos, logprobs)
         ]
         self._calls: dict[int, int] = {}  # by choice that has begun: how many were sent
 

@@ -16,7 +16,7 @@ class Completion:
     def __init__(self, prompter: Prompter, content: bytearray) -> None:
         self.body = body = CompletionBody.parse(content)
         self._tokenizer = prompter.tokenizer
-        choices = body.choices(prompter.settings.sampling, body.logprobs)
+        choices = body.choices(prompter.settings.sampling, prompter.settings.eos, body.logprobs)
         scores_prompt = bool(body.echo) and body.logprobs is not None
         self.generations = []
         self._prompts = []

@@ -59,18 +59,20 @@ class _Sampling(Body):
     logit_bias: dict[int, float] | None = None
     seed: int | None = None
     stop: Any = None
-    stop_token_ids: Any = None
 
 
 class GenerationBody(_Sampling):
     max_tokens: int | None = Field(None, ge=0)
     max_completion_tokens: int | None = Field(None, ge=0)
     n: int | None = Field(None, ge=1, le=MAX_CHOICES)
+    stop_token_ids: list[int] | None = None  # as in vLLM, beside the model's own
     ignore_eos: bool | None = None
     stream: bool | None = None
     stream_options: _StreamOptions | None = None
 
-    def choices(self, defaults: dict[str, Any], logprobs: int | None) -> list[Options]:
+    def choices(
+        self, defaults: dict[str, Any], eos: list[int], logprobs: int | None
+    ) -> list[Options]:
         """The options of each of a prompt's n answers."""
         fields = {name: getattr(self, name) for name in _Sampling.model_fields}
         given = defaults | {name: value for name, value in fields.items() if value is not None}
@@ -78,8 +80,7 @@ class GenerationBody(_Sampling):
         given["max_new_tokens"] = next((limit for limit in limits if limit is not None), None)
         if self.top_k == 0:  # many clients' way to say all
             given["top_k"] = -1
-        if self.ignore_eos:
-            given.setdefault("stop_token_ids", [])
+        given["stop_token_ids"] = (self.stop_token_ids or []) + ([] if self.ignore_eos else eos)
         seeds = (None if self.seed is None else self.seed + i for i in range(self.n or 1))
         options = Options(**given, logprobs=logprobs)
         return [replace(options, seed=seed) for seed in seeds]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.text_models import KINDS, WEATHER, folder_of, parrot, variant
+from support.text_models import EOS, KINDS, WEATHER, folder_of, parrot, variant
 
 ARGUMENTS = {"city": "東京", "days": 2}
 HERMES = json.dumps({"name": "weather", "arguments": ARGUMENTS})
@@ -79,8 +79,10 @@ def test_several_calls_their_results_and_tool_choice(serve):
     assert (choice.message.content, choice.finish_reason) == ("".join(pieces), "stop")
 
 
-def test_the_tokenizers_eos_ends_a_turn(serve):
-    [choice] = serve(variant()).chat(logit_bias={2: 100}, max_tokens=5).choices
+@pytest.mark.parametrize("token", [EOS, 40])
+def test_the_tokenizers_eos_ends_a_turn_beside_the_given_tokens(serve, token):
+    fields = {"logit_bias": {token: 100}, "max_tokens": 5, "extra_body": {"stop_token_ids": [40]}}
+    [choice] = serve(variant()).chat(**fields).choices
     assert (choice.message.content, choice.finish_reason) == ("", "stop")
 
 

@@ -53,6 +53,7 @@ def counts(served):
         (CHAT, HI | {"response_format": {"type": "json_object"}}, "response_format is not"),
         (CHAT, HI | {"tool_choice": "required"}, "cannot be forced"),
         (CHAT, HI | {"tools": [{"type": "web_search"}]}, "a function with a name"),
+        (CHAT, {"messages": HI["messages"] * 201}, "201 messages are more than"),
         (CHAT, HI | {"top_logprobs": 2}, "needs logprobs"),
         (CHAT, {"messages": [{"role": "villain", "content": ""}]}, "no villains"),
         ("/detokenize", {"tokens": [-1]}, "tokens must hold"),
@@ -128,6 +129,8 @@ def test_the_command_listens_on_loopback_and_ctrl_c_ends_its_answers():
             http.client.HTTPConnection("127.0.0.1", port, timeout=30) for _ in range(2)
         )
         assert start(refused, ENDLESS).getresponse().status == 401
+        large = http.client.HTTPConnection("127.0.0.1", port, timeout=30)
+        assert start(large, {"": " " * 2**20}, Authorization="Bearer k").getresponse().status == 413
         events = start(stream, ENDLESS | {"stream": True}, Authorization="Bearer k").getresponse()
         assert b'"model":"pet"' in events.readline()
         process.send_signal(signal.SIGINT)
