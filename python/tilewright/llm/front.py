@@ -193,7 +193,7 @@ def _on_own_thread(load: Callable[[Progress], _T], progress: Progress | None) ->
     """Runs `load` on a thread that then ends, and its OpenMP team with it.
 
     An idle team would stay with the caller. libgomp counts it, finds more threads than cores, and
-    has the engine's team sleep between operators instead of spinning.
+    lets the engine's team spin so briefly that it falls asleep once for each token.
     """
     abandoned = threading.Event()
 
