@@ -2,7 +2,7 @@
 //
 // A lane is a column, so nothing is ever summed across lanes. A tile keeps a block's integer sums
 // for a few digit rows and a whole panel in registers, and expands the codes on their way in: three
-// instructions a vector, which go to the pipes that cannot multiply. `Dot` supplies the arithmetic:
+// instructions a vector, which all the rows of the tile share. `Dot` supplies the arithmetic:
 //
 //   static constexpr int kBits, kDigitRows;              the second is the tallest tile's
 //   static Words multiply_add(Words sum, Words codes, Words a);

@@ -26,7 +26,7 @@ def races(quick: bool) -> Iterator[Race]:
     random = np.random.default_rng(0)
     words = random.integers(-(2**31), 2**31, (_SIZE, _SIZE // 8), np.int32)
     scales = random.uniform(0.001, 0.003, (_SIZE, _SIZE // _GROUP_SIZE)).astype(np.float16)
-    codes = (words[..., None] >> np.arange(0, 32, 4, np.int32) & 15).reshape(_SIZE, _SIZE)
+    codes = (words[..., None] >> np.arange(0, 32, 4, dtype=np.int32) & 15).reshape(_SIZE, _SIZE)
     decoded = (codes - 8).astype(np.float32) * scales.repeat(_GROUP_SIZE, axis=1)
     for precision, number in _PRECISIONS.items():
         options = {"inputs": _SIZE, "group_size": _GROUP_SIZE, "precision": number}
@@ -80,6 +80,6 @@ def _torch_peers(x: NDArray[np.float32], decoded: NDArray[np.float32]) -> dict[s
     onednn = torch.ops.mkldnn
     if torch.backends.mkldnn.is_available() and onednn._is_mkldnn_bf16_supported():
         packed = onednn._reorder_linear_weight(operands[1], len(x))
-        arguments = operands[0], packed, None, "none", [], ""
+        arguments: tuple[Any, ...] = operands[0], packed, None, "none", [], ""
         peers["torch bfloat16, prepacked"] = partial(repeat, onednn._linear_pointwise, *arguments)
     return peers
