@@ -28,7 +28,9 @@ Inputs::Inputs(EmbeddingPtr of_tokens, std::optional<LayerInputs> of_layers)
     : embedding(std::move(of_tokens)), layer_inputs(std::move(of_layers)) {
   if (!layer_inputs) return;
   const auto& [table, projection, norm] = *layer_inputs;
-  require_size("the layer inputs' rows", table->vocabulary(), embedding->vocabulary());
+  Checker("model").that(table->vocabulary() >= embedding->vocabulary(),
+                        "the layer inputs must have a row for each of ", embedding->vocabulary(),
+                        " tokens, got ", table->vocabulary());
   require_size("the layer inputs' width", table->width(),
                round_down(projection.outputs(), norm->width()));
   require_size("their projection's outputs", projection.outputs(), table->width());

@@ -53,7 +53,8 @@ MODELS = {
     "gemma4-shared": (
         "gemma4_text",
         _GEMMA
-        | {"enable_moe_block": False, "num_kv_shared_layers": 2, "use_double_wide_mlp": True},
+        | {"enable_moe_block": False, "num_kv_shared_layers": 2, "use_double_wide_mlp": True}
+        | {"vocab_size_per_layer_input": 128},
     ),
     "gemma4-experts": ("gemma4", _ONE_KEY_HEAD | {"hidden_size_per_layer_input": 0}),
 }
