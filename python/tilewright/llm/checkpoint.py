@@ -23,6 +23,7 @@ SMALL_FILES = [
     *("special_tokens_map.json", "added_tokens.json", "*processor_config.json"),
     *("chat_template.jinja", "chat_template.json", f"{TEMPLATES}/*.jinja"),
 ]
+SAME_MODEL = "config.json and the weights must come from the same model"
 _QUIET_SECONDS = 2  # before a progress bar shows, so that a cached model starts without one
 _NO_GGUF = "GGUF is not supported; use the model's safetensors release, float or INT4"
 
@@ -81,9 +82,8 @@ class Checkpoint:
     def find(self, name: str, shape: tuple[int, ...], types: Collection[str] = FLOATS) -> Stored:
         """The tensor of the language model with this name, which omits the prefix."""
         stored = self.tensors.get(self.full_name(name))
-        advice = "config.json and the weights must come from the same model"
         if stored is None:
-            raise ValueError(f"{self.name} lacks the tensor {self.full_name(name)}; {advice}")
+            raise ValueError(f"{self.name} lacks the tensor {self.full_name(name)}; {SAME_MODEL}")
         if stored.dtype not in types:
             raise ValueError(
                 f"{stored.path}: {stored.name} must be of type {' or '.join(types)}, "
@@ -92,7 +92,7 @@ class Checkpoint:
         if stored.shape != shape:
             raise ValueError(
                 f"{stored.path}: {stored.name} must have shape {list(shape)}, "
-                f"got {list(stored.shape)}; {advice}"
+                f"got {list(stored.shape)}; {SAME_MODEL}"
             )
         return stored
 

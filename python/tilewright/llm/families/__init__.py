@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from tilewright.llm.checkpoint import HEAD, Checkpoint
+from tilewright.llm.checkpoint import HEAD, SAME_MODEL, Checkpoint
 from tilewright.llm.config import Config
 from tilewright.llm.description import Description
 from tilewright.llm.families import deepseek, gemma, llama, qwen
@@ -46,4 +46,16 @@ def describe(checkpoint: Checkpoint) -> Description:
     if sources.has(head):  # even if the config ties it, as in transformers
         description = replace(description, head=head)
     sources.check(description)
+    _check_depth(checkpoint, len(description.layers))
     return description
+
+
+def _check_depth(checkpoint: Checkpoint, layers: int) -> None:
+    """A model that is cut short still prints text. DeepSeek stores a draft head as a last layer."""
+    name = f"layers.{layers}"
+    is_draft = checkpoint.has(f"{name}.enorm.weight")
+    if checkpoint.has(f"{name}.input_layernorm.weight") and not is_draft:
+        raise ValueError(
+            f"{checkpoint.name} has {checkpoint.full_name(name)}, but num_hidden_layers is "
+            f"{layers}; {SAME_MODEL}"
+        )

@@ -91,6 +91,13 @@ def test_a_stored_head_wins_over_tying(tiny, tmp_path):
     assert_same_model(altered(original, tmp_path / "tied", tie_word_embeddings=True), original)
 
 
+def test_deepseeks_draft_layer_is_skipped(tiny, tmp_path):
+    original = tiny("deepseek_v3").folder
+    names = (f"model.layers.2.{name}.weight" for name in ("enorm", "input_layernorm"))
+    tensors = read_tensors(original) | dict.fromkeys(names, np.ones(48, np.float32))
+    assert_same_model(write(tmp_path, read_config(original), tensors), original)
+
+
 def test_loading_needs_neither_torch_nor_transformers(tiny):
     code = "import sys; sys.modules.update(torch=None, transformers=None)\n"
     code += "from tilewright.llm import checkpoint, families, loading, quantize\n"
@@ -114,6 +121,7 @@ def test_loading_needs_neither_torch_nor_transformers(tiny):
         ({"num_key_value_heads": 3}, "num_key_value_heads must be a divisor"),
         ({"attention_bias": "no"}, "attention_bias must be true or false"),
         ({"num_hidden_layers": 3}, r"lacks the tensor model\.layers\.2\."),
+        ({"num_hidden_layers": 1}, r"has model\.layers\.1, but num_hidden_layers is 1"),
         ({"tie_word_embeddings": False}, r"lacks the tensor lm_head\.weight"),
         (
             {"intermediate_size": 41},
