@@ -135,5 +135,16 @@ class Checkpoint:
             raise ValueError(
                 f"{self.name} is no folder, and could not be fetched from the Hugging Face hub; "
                 "check the name, the network and, for a gated model, `hf auth login` "
-                f"({str(error).strip().splitlines()[0]})"
+                f"({_first_line(error)})"
             ) from None
+        except ValueError:
+            raise
+        except Exception as error:  # those of the hub's HTTP and Xet clients have no other base
+            raise OSError(
+                f"the download of {self.name} failed ({_first_line(error)}); "
+                "check the network and the free disk space, and try again"
+            ) from None
+
+
+def _first_line(error: Exception) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0]

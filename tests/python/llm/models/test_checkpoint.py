@@ -223,3 +223,13 @@ def test_a_config_is_refused_before_weights_are_fetched(hub, sharded):
     (sharded / "config.json").write_text('{"model_type": "mamba"}')
     assert_refused("owner/tiny", '"mamba" is not supported')
     assert not list(hub.glob("*.safetensors"))
+
+
+def test_a_download_that_breaks_off_is_a_failed_run_with_one_message(command, monkeypatch):
+    def download(*_, **__):
+        raise Exception("peer closed connection\nwithout a complete body")
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    done = command("generate", "owner/tiny", "--prompt", "a")
+    assert (done.status, done.err.count("\n")) == (1, 1)
+    assert "the download of owner/tiny failed (peer closed connection)" in done.err
