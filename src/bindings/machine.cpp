@@ -57,6 +57,7 @@ void gemm(const nb::dict& given, const nb::dict& options) {
 
 void bind_machine(nb::module_& module) {
   module.def("describe", describe);
+  module.def("set_threads", set_threads);
   module.def("peak_loop", peak_loop);
   module.def("read_loop", read_loop);
   module.def("gemm", gemm);

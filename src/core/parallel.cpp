@@ -43,6 +43,8 @@ int threads_for(const Context& context, double flops) {
   return static_cast<int>(std::clamp<double>(flops / kFlopsPerThread, 1, max_threads(context)));
 }
 
+void set_threads(int threads) { omp_set_num_threads(max_threads({.threads = threads})); }
+
 void run_parallel(int threads, void (*body)(const void*, Team), const void* closure) {
   if (threads == 1) return body(closure, {0, 1});
   if (Crew* crew = Crew::current()) return crew->dispatch(threads, body, closure);

@@ -30,6 +30,10 @@ int max_threads(const Context& context);
 // The same, but no more than `flops` of work can keep busy.
 int threads_for(const Context& context, double flops);
 
+// Sets OpenMP's count for the calling thread. A new thread starts from OMP_NUM_THREADS, whatever
+// its maker had set.
+void set_threads(int threads);
+
 void run_parallel(int threads, void (*body)(const void*, Team), const void* closure);
 
 // Calls body(team) on each worker. It must not throw.

@@ -19,7 +19,7 @@ from tilewright.llm import memory
 from tilewright.llm.generation import Batch, Generation
 from tilewright.llm.options import Options, check_integer
 from tilewright.llm.result import Result
-from tilewright.llm.worker import Report, Request, Worker
+from tilewright.llm.worker import Report, Request, Worker, thread_setter
 
 # Up to about this many rows, a step costs little more than reading the weights for one.
 BATCH_SIZE = 8
@@ -203,7 +203,7 @@ def _on_own_thread(load: Callable[[Progress], _T], progress: Progress | None) ->
         if progress is not None:
             progress(done, total)
 
-    with ThreadPoolExecutor(1) as pool:
+    with ThreadPoolExecutor(1, initializer=thread_setter()) as pool:
         try:
             return pool.submit(load, report).result()
         finally:

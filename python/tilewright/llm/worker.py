@@ -21,6 +21,11 @@ from tilewright import _core
 _TOKENS_PER_RELEASE = 32
 
 
+def thread_setter() -> Callable[[], None]:
+    """Gives another thread this one's number of threads, which torch.set_num_threads changes."""
+    return partial(_core.set_threads, _core.describe()["threads"])
+
+
 class Request(NamedTuple):
     """The arguments of `_core.Engine.submit`."""
 
@@ -58,6 +63,7 @@ class Worker:
         self._lock = threading.Lock()  # so that no job is queued behind the end
         self._closed = False
         self._thread = threading.Thread(target=self._run, name="tilewright-llm", daemon=True)
+        self._commands.put(thread_setter())
         self._thread.start()
 
     def submit(self, jobs: list[Job]) -> None:

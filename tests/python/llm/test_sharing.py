@@ -121,6 +121,24 @@ def test_a_process_without_torch_can_fork_and_can_exit_in_the_middle_of_a_stream
     assert "does not survive a fork" in run_python(source)
 
 
+@pytest.mark.parametrize(("variable", "torchs", "used"), [(3, None, 3), (3, 1, 1), (1, 4, 4)])
+def test_loading_and_the_engine_use_the_threads_that_were_set(variable, torchs, used):
+    source = f"""
+        import os, tilewright as tw
+        from tilewright import _core
+
+        if {torchs}:
+            import torch
+            torch.set_num_threads({torchs})
+        loading = set()
+        llm = tw.LLM("{folder_of()}", progress=lambda *_: loading.add(_core.describe()["threads"]))
+        before = {{*os.listdir("/proc/self/task")}}
+        llm.generate([[5]])
+        print(*loading, 1 + len({{*os.listdir("/proc/self/task")}} - before))
+    """
+    assert run_python(source, OMP_NUM_THREADS=str(variable)) == f"{used} {used}"
+
+
 def test_200_mixed_requests_leak_no_memory():
     source = f"""
         import gc, numpy as np, tilewright as tw
