@@ -18,6 +18,8 @@ from jinja2.nodes import Node, Scope
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from tilewright.llm.checkpoint import TEMPLATES
+
 Message = Mapping[str, Any]
 
 
@@ -27,14 +29,11 @@ class ChatTemplate:
     def __init__(self, folder: Path, config: dict[str, Any], named_tokens: dict[str, str]) -> None:
         self._path, self._named_tokens = folder / "chat_template.jinja", named_tokens
         if self._path.exists():
-            try:
-                given: Any = self._path.read_text("utf-8-sig")
-            except UnicodeDecodeError:
-                raise ValueError(f"{self._path} is not UTF-8 text") from None
+            paths = {"default": self._path, "tool_use": folder / TEMPLATES / "tool_use.jinja"}
+            sources = {name: _read(path) for name, path in paths.items() if path.exists()}
         else:
-            self._path, given = folder / "tokenizer_config.json", config.get("chat_template")
-        named = given if isinstance(given, list) else [{"name": "default", "template": given}]
-        sources = {entry.get("name"): entry.get("template") for entry in named}
+            self._path = folder / "tokenizer_config.json"
+            sources = _by_name(config.get("chat_template"), self._path)
         self.source: str | None = sources.get("default")
         self._tool_source: str | None = sources.get("tool_use") or self.source
 
@@ -88,6 +87,23 @@ class ChatTemplate:
             raise ValueError(
                 f"{self._path}: line {error.lineno} of the chat template: {error.message}"
             ) from None
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8 text") from None
+
+
+def _by_name(given: Any, path: Path) -> dict[str, Any]:
+    """A config has one template, an object of them, or a list of names with templates."""
+    if not isinstance(given, list):
+        return given if isinstance(given, dict) else {"default": given}
+    try:
+        return {entry["name"]: entry["template"] for entry in given}
+    except (KeyError, TypeError):
+        raise ValueError(f"{path}: each chat_template must have a name and a template") from None
 
 
 def _plain(message: Any, name: str) -> dict[str, Any]:

@@ -60,8 +60,11 @@ def test_shared_prefixes_end_after_the_system_and_the_last_message(render):
 def test_a_file_comes_before_the_config_and_tools_choose_among_names(render, tmp_path):
     named = [{"name": "default", "template": "plain"}, {"name": "tool_use", "template": "tools"}]
     assert (render(named)[0], render(named, tools=[WEATHER])[0]) == ("plain", "tools")
+    assert render({"default": "plain", "tool_use": "tools"}, tools=[WEATHER])[0] == "tools"
     (tmp_path / "chat_template.jinja").write_text("file", "utf-8-sig")
-    assert render(named)[0] == "file"
+    (tmp_path / "additional_chat_templates").mkdir()
+    (tmp_path / "additional_chat_templates" / "tool_use.jinja").write_text("more tools")
+    assert (render(named)[0], render(named, tools=[WEATHER])[0]) == ("file", "more tools")
 
 
 def test_openais_forms_become_those_that_templates_expect(render):
@@ -86,6 +89,7 @@ def test_tools_that_the_template_ignores_are_warned_of(render):
         ("{{ messages.pop() }}", CHAT, "unsafe"),
         ("{{ 1 + messages }}", CHAT, "refused the messages"),
         ("\n{% for %}", CHAT, "tokenizer_config.json: line 2"),
+        (["plain"], CHAT, "tokenizer_config.json: each chat_template must have a name"),
         (None, CHAT, "has no chat template"),
         (TEMPLATE, [], "at least one"),
         (TEMPLATE, ["hello"], r"messages\[0\] must be an object with a role"),
