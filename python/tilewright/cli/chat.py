@@ -76,6 +76,7 @@ def _typed_messages(interactive: bool) -> Iterator[str]:
             line = input(("... " if lines else ">>> ") if interactive else "").removesuffix("\r")
         except EOFError:
             break
+        line = line.removeprefix("\ufeff")  # of a piped file that Windows saved
         lines.append(line.removesuffix("\\"))
         if not line.endswith("\\"):
             text, lines = "\n".join(lines), []

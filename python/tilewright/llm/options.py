@@ -53,6 +53,8 @@ class Options:
             raise ValueError(f"seed must be an integer, got {brief(self.seed)}")
         if self.logprobs is not None:
             check_integer("logprobs", self.logprobs, 0, MAX_LOGPROBS)
+        if not isinstance(self.logit_bias, Mapping | None):
+            raise ValueError(f"logit_bias must map ids to biases, got {brief(self.logit_bias)}")
         for bias in (self.logit_bias or {}).values():
             if not (_is_real(bias) and (abs(bias) <= 100 or bias == -math.inf)):
                 raise ValueError(f"logit_bias must be from -100 to 100, got {brief(bias)}")

@@ -19,8 +19,9 @@ _SAMPLING_KEYS = (
     *("temperature", "top_k", "top_p", "min_p", "seed"),
     *("repetition_penalty", "presence_penalty", "frequency_penalty"),
 )
-# How alike a key must be to a known one to count as a slip, as max_tokens is, and not as a label.
-_SLIP_LIKENESS = 0.8
+# How alike a key must be to a known one to count as a slip, as max_tokens is (0.83), and not as a
+# label, as prompt_id is (0.80).
+_SLIP_LIKENESS = 0.82
 
 
 class _Line(NamedTuple):

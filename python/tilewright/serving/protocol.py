@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from tilewright.llm.options import MAX_LOGPROBS, Options
 
@@ -89,7 +89,13 @@ class GenerationBody(_Sampling):
 class CompletionBody(GenerationBody):
     prompt: Any
     echo: bool | None = None
-    logprobs: int | None = Field(None, strict=False)  # some clients send true
+    logprobs: int | None = None
+
+    @field_validator("logprobs", mode="before")
+    @classmethod
+    def _count(cls, value: Any) -> Any:
+        """Some clients send true or false, as in a chat."""
+        return (1 if value else None) if isinstance(value, bool) else value
 
     def prompts(self) -> list[Any]:
         """A prompt is a text or a list of ids, and the field holds one or a list of them."""

@@ -72,10 +72,10 @@ def test_results_and_summary(generate):
 
 
 def test_a_file_as_windows_or_pandas_saves_it_gives_the_same(generate):
-    loose = LINES[0].replace("40", '40.0, "input_ids": null, "id": "mine"')
+    loose = LINES[0].replace("40", '40.0, "input_ids": null, "prompt_id": "mine"')
     done = generate(f"\ufeff\r\n{loose}\r\n \t\r\n\ufeff{LINES[1]} \r\n{LINES[2]}\r\n\r\n")
     assert tokens(done) == tokens(generate("\n".join(LINES)))
-    assert done.err.startswith("Ignoring the keys 'id'\n")
+    assert done.err.startswith("Ignoring the keys 'prompt_id'\n")
 
 
 def test_flags_fill_what_a_line_leaves_out_and_text_needs_a_tokenizer(generate):
@@ -147,7 +147,7 @@ def test_a_chat_keeps_its_history_until_reset(command):
     first = llm.chat(messages).text
     messages += [{"role": "assistant", "content": first}, {"role": "user", "content": "a\nb"}]
     flags = ["--system", "dog", "--max-new-tokens", 32, "--precision", "fp32"]
-    typed = "hello\r\n\na\\\nb\n/reset\nhello\n/exit\nunread\n"
+    typed = "\ufeffhello\r\n\na\\\nb\n/reset\nhello\n/exit\nunread\n"
     done = command("chat", folder_of(), *flags, typed=typed)
     assert (done.status, done.out) == (0, f"{first}\n{llm.chat(messages).text}\n{first}\n")
 

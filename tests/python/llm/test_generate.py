@@ -174,6 +174,7 @@ def test_logits_that_are_not_finite_fail_only_their_request():
         ([5], {"seed": "1"}, "seed must be"),
         ([5], {"stop": [""]}, "stop must be"),
         ([5], {"stop_token_ids": [-1]}, "stop_token_ids must hold"),
+        ([5], {"logit_bias": [1]}, "logit_bias must map"),
         ([5], {"logit_bias": {VOCABULARY: 1}}, "logit_bias must hold"),
     ],
 )

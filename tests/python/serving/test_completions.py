@@ -98,6 +98,13 @@ def test_scoring_batches_of_ids_as_lm_eval_does(served, max_tokens):
         assert is_greedy == (ids[0] != 50)
 
 
+def test_logprobs_may_be_true_or_false(served):
+    def logprobs(value):
+        return served.complete(max_tokens=1, logprobs=value).choices[0].logprobs
+
+    assert (logprobs(True).tokens, logprobs(False)) == (logprobs(1).tokens, None)
+
+
 def test_offsets_point_at_the_tokens_past_an_added_bos(serve):
     letter = byte_level_tokenizer().token_to_id("z")
     fields = {"echo": True, "logprobs": 0, "max_tokens": 2, "logit_bias": {letter: 100}}
