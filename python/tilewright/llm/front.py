@@ -105,14 +105,14 @@ class LLM:
         generations = []
         for index, prompt in enumerate([prompts] if isinstance(prompts, str) else prompts):
             try:
-                generations.append(self.prompter.completion(prompt, checked))
+                generations += self.prompter.completions(prompt, [checked])
             except ValueError as error:
                 raise ValueError(f"prompts[{index}]: {error}") from None
         return self._results(generations)
 
     def stream(self, prompt: Prompt, **options: Any) -> Generator[Result, None, None]:
         """Yields a piece for each token. Closing or dropping the stream ends its request."""
-        return self._pieces(self.prompter.completion(prompt, Options(**options)))
+        return self._pieces(self.prompter.completions(prompt, [Options(**options)]))
 
     def chat(
         self,
@@ -123,8 +123,8 @@ class LLM:
         **options: Any,
     ) -> Result:
         """The assistant's next message. Messages and tools have OpenAI's form."""
-        generation = self.prompter.chat(messages, Options(**options), tools, chat_template_kwargs)
-        return self._results([generation])[0]
+        chats = self.prompter.chats(messages, [Options(**options)], tools, chat_template_kwargs)
+        return self._results(chats)[0]
 
     def stream_chat(
         self,
@@ -135,8 +135,8 @@ class LLM:
         **options: Any,
     ) -> Generator[Result, None, None]:
         """`chat` in pieces, as `stream` gives them."""
-        generation = self.prompter.chat(messages, Options(**options), tools, chat_template_kwargs)
-        return self._pieces(generation)
+        chats = self.prompter.chats(messages, [Options(**options)], tools, chat_template_kwargs)
+        return self._pieces(chats)
 
     def logits(self, ids: Prompt) -> NDArray[np.float32]:
         """[T, V]. Row t predicts token t + 1."""
@@ -183,8 +183,8 @@ class LLM:
         results = dict(self.run(generations))
         return [results[index] for index in range(len(generations))]
 
-    def _pieces(self, generation: Generation) -> Generator[Result, None, None]:
-        with closing(self.run([generation], stream=True)) as pieces:
+    def _pieces(self, generations: Sequence[Generation]) -> Generator[Result, None, None]:
+        with closing(self.run(generations, stream=True)) as pieces:
             for _, piece in pieces:
                 yield piece
 

@@ -65,37 +65,47 @@ class Prompter:
             raise ValueError("the prompt is empty")
         return ids
 
-    def completion(
-        self, prompt: Any, options: Options, *, scores_prompt: bool = False
-    ) -> Generation:
+    def completions(
+        self, prompt: Any, choices: Sequence[Options], *, scores_prompt: bool = False
+    ) -> list[Generation]:
+        """One for each of `choices`. They share the prompt's ids."""
         ids = self.ids(prompt)
-        request = self._request(ids, options, self.settings.eos, scores_prompt=scores_prompt)
-        if self.tokenizer is None:
-            return Generation(request)
-        continues = not self._special.issuperset(ids)
-        detokenizer = Detokenizer(self.tokenizer, self._special, continues=continues)
-        return Generation(request, detokenizer, options.stop_strings())
 
-    def chat(
+        def generation(options: Options) -> Generation:
+            request = self._request(ids, options, self.settings.eos, scores_prompt=scores_prompt)
+            if self.tokenizer is None:
+                return Generation(request)
+            continues = not self._special.issuperset(ids)
+            detokenizer = Detokenizer(self.tokenizer, self._special, continues=continues)
+            return Generation(request, detokenizer, options.stop_strings())
+
+        return list(map(generation, choices))
+
+    def chats(
         self,
         messages: Sequence[Message],
-        options: Options,
+        choices: Sequence[Options],
         tools: Sequence[Message] | None = None,
         variables: Mapping[str, Any] | None = None,
-    ) -> Generation:
+    ) -> list[Generation]:
+        """As `completions`, through the chat template."""
         tokenizer, schemas = self.tokenizer_for("a chat"), schemas_of(tools or [])
         if isinstance(messages, Sized) and len(messages) > self.max_length:  # before the slow part
             raise self._too_long(f"{len(messages)} messages")
         text, ends = self.template.render(messages, tools or [], variables or {})
         ids, marks = tokenizer.encode_chat(text, ends, self.max_length)
         marks = sorted({mark for mark in marks if 0 < mark < len(ids)})
-        request = self._request(self.ids(ids), options, self.chat_eos, marks=marks)
+        ids = self.ids(ids)
 
-        reply = ReplyParser(text, schemas)
-        tags = {tokenizer.special_ids.get(tag) for tag in reply.tags()}
-        hidden = (self._special - tags).union(request.options["stop_tokens"])
-        detokenizer = Detokenizer(tokenizer, hidden, continues=False)
-        return Generation(request, detokenizer, options.stop_strings(), reply)
+        def generation(options: Options) -> Generation:
+            request = self._request(ids, options, self.chat_eos, marks=marks)
+            reply = ReplyParser(text, schemas)
+            tags = {tokenizer.special_ids.get(tag) for tag in reply.tags()}
+            hidden = (self._special - tags).union(request.options["stop_tokens"])
+            detokenizer = Detokenizer(tokenizer, hidden, continues=False)
+            return Generation(request, detokenizer, options.stop_strings(), reply)
+
+        return list(map(generation, choices))
 
     def _too_long(self, tokens: str) -> ValueError:
         why = ", which is what fits in memory" if self.max_length < self._full_length else ""

@@ -47,7 +47,7 @@ class RequestFile:
         generations = []
         for number, prompt, options in self._lines:
             with self._naming(number):
-                generations.append(llm.prompter.completion(prompt, options))
+                generations += llm.prompter.completions(prompt, [options])
         return generations
 
     def _parse(self, text: str) -> tuple[str | list[int], Options]:

@@ -19,10 +19,10 @@ class Chat:
         if body.top_logprobs and not body.logprobs:
             raise ValueError("top_logprobs needs logprobs to be true")
         logprobs = (body.top_logprobs or 0) if body.logprobs else None
-        self.generations = [
-            prompter.chat(body.messages, options, body.offered_tools(), body.template_variables())
-            for options in body.choices(prompter.settings.sampling, prompter.chat_eos, logprobs)
-        ]
+        choices = body.choices(prompter.settings.sampling, prompter.chat_eos, logprobs)
+        self.generations = prompter.chats(
+            body.messages, choices, body.offered_tools(), body.template_variables()
+        )
         self._calls: dict[int, int] = {}  # by choice that has begun: how many were sent
 
     def object_name(self) -> str:

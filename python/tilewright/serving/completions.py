@@ -21,10 +21,8 @@ class Completion:
         self.generations = []
         self._prompts = []
         for prompt in body.prompts():
-            ids = prompter.ids(prompt)
-            for options in choices:
-                self.generations += [prompter.completion(ids, options, scores_prompt=scores_prompt)]
-                self._prompts.append(prompt)
+            self.generations += prompter.completions(prompt, choices, scores_prompt=scores_prompt)
+            self._prompts += [prompt] * len(choices)
         self._echoed: dict[int, int] = {}  # by choice: the length of the prompt's text, once sent
 
     def object_name(self) -> str:

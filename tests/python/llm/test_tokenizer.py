@@ -63,7 +63,7 @@ def test_text_has_exactly_one_bos_if_the_model_wants_it(tmp_path, model_type, se
 def test_a_chat_has_its_templates_bos_and_gemmas_always_one(tmp_path, model_type, start, count):
     template = start + "{{ messages[0].content }}{{ '<turn>' if add_generation_prompt }}"
     model = prompter(tmp_path, model_type, adds=True, chat_template=template)
-    request = model.chat(HELLO, Options()).request
+    request = model.chats(HELLO, [Options()])[0].request
     assert request.prompt == [BOS] * count + byte_level_tokenizer().encode("hello<turn>").ids
     assert request.options["marks"] == [len(request.prompt) - 1]
 

@@ -52,6 +52,14 @@ def test_whole_and_streamed_answers_are_tw_llms(served):
         assert b"".join(shown).decode(errors="replace") == expected.text
 
 
+def test_each_of_n_answers_has_the_next_seed(served):
+    def texts(**fields):
+        reply = served.chat(temperature=1.2, max_tokens=20, **fields)
+        return [choice.message.content for choice in reply.choices]
+
+    assert texts(n=2, seed=4) == texts(seed=4) + texts(seed=5) != texts(seed=4) * 2
+
+
 @pytest.mark.parametrize("family", REPLIES)
 def test_reasoning_and_tool_calls(serve, family):
     pieces, special, opening = REPLIES[family]
