@@ -1,5 +1,6 @@
 """`tilewright serve`."""
 
+import math
 from ipaddress import ip_address
 from typing import Annotated
 
@@ -9,7 +10,12 @@ from tilewright._extras import require
 from tilewright.cli import language_model as shared
 from tilewright.llm.front import BATCH_SIZE
 from tilewright.llm.memory import parse_size
-from tilewright.serving import MAX_BODY_MIB, MAX_BODY_MIB_IF_LIMITED, MAX_WAITING
+from tilewright.serving import (
+    MAX_BODY_MIB,
+    MAX_BODY_MIB_IF_LIMITED,
+    MAX_WAITING,
+    OTHER_BODIES_MIB_IF_LIMITED,
+)
 
 
 def serve(
@@ -48,6 +54,7 @@ def serve(
         raise ValueError("--api-key is empty; leave it out to serve without a key")
     default_mib = MAX_BODY_MIB if memory_limit is None else MAX_BODY_MIB_IF_LIMITED
     body_bytes = parse_size(max_body_size or f"{default_mib}MiB", "--max-body-size")
+    other_bytes = math.inf if memory_limit is None else OTHER_BODIES_MIB_IF_LIMITED << 20
     with shared.leaving_on_interrupt(), bind(host, port) as listener:
         address, port = listener.getsockname()[:2]
         if api_key is None and not ip_address(address).is_loopback:
@@ -55,7 +62,12 @@ def serve(
         llm = shared.load(model, precision, batch_size, max_length, memory_limit)
         name = alias or model
         server = Server(
-            llm, name, api_key=api_key, max_waiting=max_waiting, max_body_bytes=body_bytes
+            llm,
+            name,
+            api_key=api_key,
+            max_waiting=max_waiting,
+            max_body_bytes=body_bytes,
+            max_total_bytes=body_bytes + other_bytes,
         )
         listener.listen()
         url = f"http://{f'[{address}]' if ':' in address else address}:{port}/v1"

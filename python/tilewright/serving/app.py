@@ -4,25 +4,26 @@ import time
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 from tilewright.llm import LLM
 from tilewright.llm.options import checked_ids
+from tilewright.llm.prompter import Prompter
 from tilewright.serving.answers import Answers
 from tilewright.serving.chat import Chat
 from tilewright.serving.completions import Completion
 from tilewright.serving.errors import error_response, json_response
 from tilewright.serving.protocol import DetokenizeBody, TokenizeBody
+from tilewright.serving.reader import Reader
 
-# /tokenize must serve texts that a client will cut into windows, but each token takes some hundred
+# /tokenize must serve texts that a client will cut into windows, but each token takes hundreds of
 # bytes while it is made. This is the longest context of any supported model.
 MAX_TOKENIZED = 262144
 
 
 def create_app(llm: LLM, name: str, answers: Answers) -> FastAPI:
     app = FastAPI(openapi_url=None)
-    prompter = llm.prompter
+    prompter, reader = llm.prompter, Reader()
     card = {"id": name, "object": "model", "created": int(time.time()), "owned_by": "tilewright"}
     card["max_model_len"] = llm.max_length
 
@@ -48,29 +49,23 @@ def create_app(llm: LLM, name: str, answers: Answers) -> FastAPI:
             raise HTTPException(404, f"the only model here is {name}")
         return json_response(card)
 
-    # Parsing and tokenising run on other threads, so that streams flow meanwhile.
     @app.post("/v1/completions")
     async def completions(request: Request) -> Response:
-        exchange = await run_in_threadpool(Completion, prompter, request.state.body)
+        exchange = await reader.read(Completion, prompter, request.state.body)
         return await answers.respond(exchange, request.state.cleanup)
 
     @app.post("/v1/chat/completions")
     async def chat(request: Request) -> Response:
-        exchange = await run_in_threadpool(Chat, prompter, request.state.body)
+        exchange = await reader.read(Chat, prompter, request.state.body)
         return await answers.respond(exchange, request.state.cleanup)
 
     @app.post("/tokenize")
-    def tokenize(request: Request) -> Response:
-        body = TokenizeBody.parse(request.state.body)
-        tokenizer = prompter.tokenizer_for("/tokenize")
-        ids = tokenizer.encode(body.prompt, special=body.add_special_tokens, limit=MAX_TOKENIZED)
-        return json_response({"tokens": ids, "count": len(ids), "max_model_len": llm.max_length})
+    async def tokenize(request: Request) -> Response:
+        return await reader.read(_tokenize, prompter, request.state.body)
 
     @app.post("/detokenize")
-    def detokenize(request: Request) -> Response:
-        tokens = DetokenizeBody.parse(request.state.body).tokens
-        ids = checked_ids("tokens", tokens, prompter.vocabulary)
-        return json_response({"prompt": prompter.tokenizer_for("/detokenize").decode(ids)})
+    async def detokenize(request: Request) -> Response:
+        return await reader.read(_detokenize, prompter, request.state.body)
 
     @app.get("/tokenizer_info")
     async def tokenizer_info() -> Response:
@@ -79,3 +74,15 @@ def create_app(llm: LLM, name: str, answers: Answers) -> FastAPI:
         return json_response(info | {"chat_template": prompter.template.source})
 
     return app
+
+
+def _tokenize(prompter: Prompter, content: bytearray) -> Response:
+    body = TokenizeBody.parse(content)
+    tokenizer = prompter.tokenizer_for("/tokenize")
+    ids = tokenizer.encode(body.prompt, special=body.add_special_tokens, limit=MAX_TOKENIZED)
+    return json_response({"tokens": ids, "count": len(ids), "max_model_len": prompter.max_length})
+
+
+def _detokenize(prompter: Prompter, content: bytearray) -> Response:
+    ids = checked_ids("tokens", DetokenizeBody.parse(content).tokens, prompter.vocabulary)
+    return json_response({"prompt": prompter.tokenizer_for("/detokenize").decode(ids)})

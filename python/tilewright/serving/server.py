@@ -1,5 +1,6 @@
 """The listening socket, and uvicorn on it."""
 
+import math
 import socket
 
 import uvicorn
@@ -15,7 +16,14 @@ _SHUTDOWN_SECONDS = 2
 
 class Server(uvicorn.Server):
     def __init__(
-        self, llm: LLM, name: str, *, api_key: str | None, max_waiting: int, max_body_bytes: int
+        self,
+        llm: LLM,
+        name: str,
+        *,
+        api_key: str | None,
+        max_waiting: int,
+        max_body_bytes: int,
+        max_total_bytes: float = math.inf,
     ) -> None:
         self._answers = Answers(llm, name)
         gate = Gate(
@@ -23,6 +31,7 @@ class Server(uvicorn.Server):
             api_key=api_key,
             max_requests=llm.batch_size + max_waiting,
             max_body_bytes=max_body_bytes,
+            max_total_bytes=max_total_bytes,
         )
         config = uvicorn.Config(
             gate,

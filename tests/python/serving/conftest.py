@@ -41,10 +41,23 @@ class Served:
 
 
 @contextmanager
-def serving(folder, *, api_key=None, max_waiting=64, max_body_bytes=1 << 20, **settings):
+def serving(
+    folder,
+    *,
+    api_key=None,
+    max_waiting=64,
+    max_body_bytes=1 << 20,
+    max_total_bytes=1 << 30,
+    **settings,
+):
     with tw.LLM(folder, precision="fp32", **settings) as llm, bind("127.0.0.1", 0) as listener:
         server = Server(
-            llm, "tiny", api_key=api_key, max_waiting=max_waiting, max_body_bytes=max_body_bytes
+            llm,
+            "tiny",
+            api_key=api_key,
+            max_waiting=max_waiting,
+            max_body_bytes=max_body_bytes,
+            max_total_bytes=max_total_bytes,
         )
         listener.listen()
         served = Served(llm, listener.getsockname()[1], api_key)

@@ -1,11 +1,13 @@
 """Refusals, clients that leave, and the command."""
 
+import gc
 import http.client
 import json
 import re
 import signal
 import subprocess
 import sys
+import tracemalloc
 
 import openai
 import pytest
@@ -109,6 +111,34 @@ def test_a_full_queue_refuses_and_clients_that_leave_free_their_places(serve, st
     eventually(lambda: counts(served) == (0, 0))
     assert served.llm.statistics()["computed_tokens"] < served.llm.max_length // 2
     assert served.complete(max_tokens=1).usage.completion_tokens == 1
+
+
+def test_large_bodies_take_turns_while_small_ones_pass(serve):
+    served, large = serve(folder_of(), max_total_bytes=1000), {"padding": " " * 600}
+    short = {"prompt": "a", "max_tokens": 1}
+    running = start(served.connect(), ENDLESS | large)
+    eventually(lambda: counts(served) == (1, 0))
+    assert [served.send(COMPLETE, body)[0] for body in (short | large, short)] == [429, 200]
+    running.close()
+    eventually(lambda: counts(served) == (0, 0))
+    assert [served.send(COMPLETE, body | large)[0] for body in ({}, short, short)] == [
+        400,
+        200,
+        200,
+    ]
+
+
+def test_a_refused_body_is_freed_without_a_garbage_collection(served):
+    body = json.dumps({"prompt": [300] * 100_000})
+    gc.disable()
+    tracemalloc.start()
+    try:
+        assert {served.send(COMPLETE, body)[0] for _ in range(8)} == {400}
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert held < 4 * len(body)
 
 
 def test_a_taken_port_is_refused():
