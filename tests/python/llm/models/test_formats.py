@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from support import llm_folders, llm_runs
+from support.core import LEVELS, run_python
 from tilewright.llm.checkpoint import Checkpoint
 from tilewright.llm.description import Linear
 from tilewright.llm.families import describe
@@ -117,6 +118,24 @@ def test_decoding_is_exact(scheme, shape, tmp_path):
     llm_folders.write(tmp_path, {"quantization_config": scheme.config()}, tensors)
     source = Sources(Checkpoint(tmp_path)).linear(Linear("x", *shape))
     np.testing.assert_array_equal(source.read().decode(), weights, strict=True)
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_an_int4_model_runs_on_each_level_alone(tiny, level, tmp_path):
+    int4, twin = convert(tiny("gemma4_unified").folder, tmp_path, Scheme("ct", size=32))
+    source = f"""
+        import numpy as np, tilewright as tw
+        from tilewright import _core
+
+        logits = [tw.LLM("{int4}", precision=x).logits({IDS}) for x in ("fp32", "a16", "a8")]
+        np.save("{tmp_path}/logits.npy", logits)
+        print(_core.describe()["isa"])
+    """
+    assert run_python(source, TILEWRIGHT_ISA=level) == level
+    (fp32, a16, a8), expected = np.load(tmp_path / "logits.npy"), llm_runs.logits(twin, IDS)
+    np.testing.assert_allclose(fp32, expected, rtol=0, atol=1e-3, equal_nan=False)
+    assert llm_runs.distance(a16, expected) <= llm_runs.limit("a16")
+    assert llm_runs.distance(a8, expected) <= llm_runs.limit("a8")
 
 
 @pytest.mark.parametrize("name", ["llama-biases", "qwen3_next", "deepseek_v3"])
