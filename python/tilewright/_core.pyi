@@ -164,8 +164,6 @@ class Engine:
 
 class Hessian:
     def __init__(self, size: int) -> None: ...
-    @property
-    def tokens(self) -> int: ...
 
 class Factor:
     def __init__(

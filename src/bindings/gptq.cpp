@@ -34,7 +34,6 @@ void round(const nb::dict& given_arrays, const nb::dict& given) {
   round_weights(weights, outputs, options, context);
 }
 
-// `ids` must have a column for each of the block's choices.
 void calibrate(const llm::CacheLayout& layout, const llm::Inputs& inputs,
                const Dense<const llm::Token, 1>& tokens, const std::vector<int64_t>& lengths,
                const std::vector<std::pair<llm::BlockPtr, Dense<float>>>& stages,
@@ -60,8 +59,11 @@ void calibrate(const llm::CacheLayout& layout, const llm::Inputs& inputs,
   Watch watch;
   for (const auto& [block, port, hessian] : hessians)
     watch.hessians[{block.get(), static_cast<llm::Port>(port)}] = hessian;
-  for (const auto& [block, x, ids] : routed)
-    watch.routed[block.get()] = {rows_of(x, all.size()), ids.data()};
+  for (const auto& [block, x, ids] : routed) {
+    check.that(ids.shape(0) == all.size(), "ids must have a row for each token");
+    watch.routed[block.get()] = {rows_of(x, all.size()), ids.data(),
+                                 static_cast<int64_t>(ids.shape(1))};
+  }
   const nb::gil_scoped_release unlocked;
   run(pass, watch);
 }
@@ -69,9 +71,7 @@ void calibrate(const llm::CacheLayout& layout, const llm::Inputs& inputs,
 }  // namespace
 
 void bind_gptq(nb::module_& module) {
-  nb::class_<Hessian>(module, "Hessian")
-      .def(nb::init<int>(), "size"_a)
-      .def_prop_ro("tokens", &Hessian::tokens);
+  nb::class_<Hessian>(module, "Hessian").def(nb::init<int>(), "size"_a);
   nb::class_<Factor>(module, "Factor")
       .def(
           "__init__",

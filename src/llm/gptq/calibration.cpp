@@ -34,8 +34,10 @@ class Watcher final : public llm::Observer {
               std::span<const int32_t> ids) override {
     const auto found = watch_.routed.find(&block);
     if (found == watch_.routed.end()) return;
-    copy(x, step.rows, block.width(), found->second.inputs.at(first_, 0));
-    std::ranges::copy(ids, found->second.ids + first_ * (std::ssize(ids) / step.rows));
+    const Routed& to = found->second;
+    llm::require_size("the columns of ids", to.top_k, std::ssize(ids) / step.rows);
+    copy(x, step.rows, block.width(), to.inputs.at(first_, 0));
+    std::ranges::copy(ids, to.ids + first_ * to.top_k);
   }
 
  private:

@@ -12,6 +12,7 @@ namespace tilewright::gptq {
 struct Routed {
   llm::Rows inputs;
   int32_t* ids;  // [tokens][top_k]
+  int64_t top_k;
 };
 
 struct Watch {

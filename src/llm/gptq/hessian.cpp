@@ -50,7 +50,6 @@ Hessian::Hessian(int size) : size_(checked_size(size)), sums_(size, size) {}
 
 void Hessian::add(BlockC x, int rows, const Context& context) {
   matrix::add_gram(x, rows, size_, DType::bf16, sums_.block(), context);
-  tokens_ += rows;
 }
 
 Factor::Factor(Hessian& hessian, const FactorOptions& options, const Context& context)

@@ -31,7 +31,6 @@ class Hessian {
   explicit Hessian(int size);
 
   int size() const { return size_; }
-  int64_t tokens() const { return tokens_; }
   // Inputs are rounded to bf16, as they are when most models run, and summed in f32. Their rows
   // must be padded to whole vectors.
   void add(matrix::BlockC x, int rows, const Context& context);
@@ -40,7 +39,6 @@ class Hessian {
   friend class Factor;
 
   int size_;
-  int64_t tokens_ = 0;
   Zeros sums_;
 };
 

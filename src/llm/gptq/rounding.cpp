@@ -22,8 +22,8 @@ using matrix::Kernel;
 
 constexpr Checker check("round_weights");
 constexpr int kCodesPerWord = 8;
-constexpr int kSlice =
-    256;  // of the earlier errors, 128 KiB: it stays in L2 while a block of U passes
+// Of the earlier errors, 128 KiB: it stays in L2 while a block of U passes.
+constexpr int kSlice = 256;
 
 struct Problem {
   Array weights;
@@ -120,8 +120,7 @@ class Worker {
     const int inputs = problem_.inputs(), group = problem_.group();
     for (int place = 0; place < inputs; ++place) {
       const float pivot = factor.upper().row(place)[place];
-      costs_[factor.fits_late() ? place : factor.column(place)] =
-          pivot * pivot;
+      costs_[factor.fits_late() ? place : factor.column(place)] = pivot * pivot;
     }
     for (int j = 0; !factor.fits_late() && j < inputs; j += group)
       fit(j / group, weights_.at(j, 0), costs_ + j);

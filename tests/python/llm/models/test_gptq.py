@@ -13,7 +13,12 @@ import torch
 
 from support import llm_folders, llm_runs, text_models
 from support.llm_folders import MODELS, read_config, read_tensors
+from tilewright.llm.checkpoint import Checkpoint
+from tilewright.llm.description import Experts, parts
+from tilewright.llm.families import describe
 from tilewright.llm.quantize.finished import FinishedLayers
+from tilewright.llm.quantize.stream import Runner, Tokens
+from tilewright.llm.sources import Sources
 
 SEQUENCES = [
     llm_runs.prompt(length, seed) for seed, length in enumerate([200, 3, 250, 230, 240, 200])
@@ -140,6 +145,18 @@ def test_dead_inputs_and_bad_weights_are_named(llama, gptq, tmp_path):
     done = gptq(llm_folders.write(tmp_path / "bad", read_config(llama), tensors), tmp_path / "b")
     assert (done.status, ": error " in done.err) == (2, False)
     assert "layers.1.input_layernorm.weight: weights must be finite" in done.err
+
+
+@pytest.mark.parametrize("shape", [(2, 2), (3, 1)])
+def test_an_array_too_small_for_the_experts_choices_is_refused(tiny, shape):
+    checkpoint = Checkpoint(tiny("qwen3_moe").folder)
+    model = describe(checkpoint)
+    experts, x = parts(model, Experts)[0], np.ones((3, model.width), np.float32)
+    routed = {experts: (x.copy(), np.empty(shape, np.int32))}
+    with pytest.raises(ValueError, match="ids must"):
+        Runner(Sources(checkpoint), model).run(
+            Tokens.of([[1, 2, 3]]), [(experts, x)], x, {}, routed
+        )
 
 
 def test_plain_text_however_it_was_saved(gptq, data, tmp_path):
