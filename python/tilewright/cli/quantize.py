@@ -79,7 +79,7 @@ def quantize(
     from tilewright.llm.corpus import Corpus
     from tilewright.llm.quantize import job
     from tilewright.llm.quantize.gptq import Settings
-    from tilewright.llm.quantize.output import check_folder
+    from tilewright.llm.quantize.output import check_folder, claim
     from tilewright.llm.quantize.plan import make_plan
 
     if math.isnan(damping):
@@ -93,9 +93,10 @@ def quantize(
     for line in plan.notes:
         note(f"Note: {line}")
     screen = job.Screen(note, progress_bar)
-    if method is Method.RTN:
-        job.run_rtn(plan, output, screen, clips=bool(clip))
-    else:
-        settings = Settings(act_order, clip is not False, damping)
-        job.run_gptq(plan, output, screen, settings, corpus, calibration_tokens)
+    with claim(output) as claimed:
+        if method is Method.RTN:
+            job.run_rtn(plan, claimed, screen, clips=bool(clip))
+        else:
+            settings = Settings(act_order, clip is not False, damping)
+            job.run_gptq(plan, claimed, screen, settings, corpus, calibration_tokens)
     note(f"{len(plan.sources)} linears, in groups of {plan.group_size}: the model is in {output}")

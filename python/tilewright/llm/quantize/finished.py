@@ -7,12 +7,9 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file, save
 
-from tilewright._files import replacing
 from tilewright.llm.description import Linear
-from tilewright.llm.quantize.output import beside
 from tilewright.llm.quantize.plan import Plan
 from tilewright.llm.weights import Weights
 
@@ -20,8 +17,8 @@ from tilewright.llm.weights import Weights
 class FinishedLayers:
     """`settings` is all else that decides the result. Runs that differ in it are kept apart."""
 
-    def __init__(self, output: Path, plan: Plan, settings: Mapping[str, Any]) -> None:
-        self._plan, self._all_runs = plan, beside(output, "layers")
+    def __init__(self, work: Path, plan: Plan, settings: Mapping[str, Any]) -> None:
+        self._plan, self._all_runs = plan, work / "layers"
         files = sorted({stored.path for stored in plan.checkpoint.tensors.values()})
         key = {
             "config": plan.checkpoint.config,
@@ -31,8 +28,7 @@ class FinishedLayers:
         }
         digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
         self.folder = self._all_runs / digest[:16]
-        self.folder.mkdir(parents=True, exist_ok=True)
-        self.has_other_runs = len(list(self._all_runs.iterdir())) > 1
+        self.has_other_runs = any(path != self.folder for path in self._all_runs.glob("*"))
         self._count = 0
         while self._count < len(plan.layers) and _is_whole(self._path(self._count)):
             self._count += 1
@@ -43,7 +39,7 @@ class FinishedLayers:
     def text(self, make: Callable[[], list[list[int]]]) -> list[list[int]]:
         """Sampled calibration text, which is made only once."""
         path = self.folder / "text.json"
-        if not path.exists():
+        if not _is_whole(path):
             _write(path, json.dumps(make()).encode())
         sequences: list[list[int]] = json.loads(path.read_text())
         return sequences
@@ -84,14 +80,20 @@ class FinishedLayers:
         return self.folder / f"layer-{index}.safetensors"
 
 
+def _seal(path: Path) -> Path:
+    """It holds the file's hash: after a power cut, a file may have its length and not its data."""
+    return path.with_suffix(".sha256")
+
+
 def _write(path: Path, data: bytes) -> None:
-    with replacing(path) as temporary:
-        temporary.write_bytes(data)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data)
+    _seal(path).write_bytes(hashlib.sha256(data).digest())
 
 
 def _is_whole(path: Path) -> bool:
     try:
-        with safe_open(path, "np"):
-            return True
-    except (OSError, SafetensorError):
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest() == _seal(path).read_bytes()
+    except FileNotFoundError:
         return False

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 from functools import partial
-from pathlib import Path
 from time import perf_counter
 
 import numpy as np
@@ -18,7 +17,7 @@ from tilewright.llm.prompter import Prompter
 from tilewright.llm.quantize import own_text
 from tilewright.llm.quantize.finished import FinishedLayers
 from tilewright.llm.quantize.gptq import Settings, quantize_layers
-from tilewright.llm.quantize.output import write_model
+from tilewright.llm.quantize.output import Output, write_model
 from tilewright.llm.quantize.plan import Plan
 from tilewright.llm.quantize.rtn import round_model
 from tilewright.llm.sources import Sources
@@ -36,7 +35,7 @@ class Screen:
     bar: Callable[[str], AbstractContextManager[Callable[[int, int], None]]]
 
 
-def run_rtn(plan: Plan, output: Path, screen: Screen, *, clips: bool) -> None:
+def run_rtn(plan: Plan, output: Output, screen: Screen, *, clips: bool) -> None:
     _check_finite(plan)
     with screen.bar("rounding") as progress:
         write_model(plan, round_model(plan, progress, clips=clips), output)
@@ -44,7 +43,7 @@ def run_rtn(plan: Plan, output: Path, screen: Screen, *, clips: bool) -> None:
 
 def run_gptq(
     plan: Plan,
-    output: Path,
+    output: Output,
     screen: Screen,
     settings: Settings,
     corpus: Corpus | None,
@@ -59,10 +58,10 @@ def run_gptq(
     )
     if corpus and not sequences:
         raise ValueError(f"{corpus.path} has no text")
-    _check_finite(plan)
     text = hashlib.sha256(repr(sequences).encode()).hexdigest() if corpus else tokens
-    finished = FinishedLayers(output, plan, {"text": text, **asdict(settings)})
-    _check_room(plan, finished)
+    finished = FinishedLayers(output.work, plan, {"text": text, **asdict(settings)})
+    _check_room(plan, finished, output)
+    _check_finite(plan)
     if len(finished):
         screen.note(f"Resuming after {len(finished)} finished layers, from {finished.folder}")
     elif finished.has_other_runs:
@@ -125,18 +124,16 @@ def _check_finite(plan: Plan) -> None:
                 raise ValueError(f"{stored.path}: {stored.name}: {fault}")
 
 
-def _check_room(plan: Plan, finished: FinishedLayers) -> None:
+def _check_room(plan: Plan, finished: FinishedLayers, output: Output) -> None:
     """The finished layers and the model exist together at the end."""
     floats = sum(source.tensors["matrix"].nbytes for source in plan.sources)
     kept = sum(stored.nbytes for stored in plan.checkpoint.tensors.values()) - floats
+    # Half a byte for each code, and at most 5 for a group's scale and zero.
     sizes = [
         sum(x.linear.outputs * x.linear.inputs for x in layer) * (0.5 + 5 / plan.group_size)
         for layer in plan.layers
     ]
-    needed, free = (
-        kept + sum(sizes) + sum(sizes[len(finished) :]),
-        shutil.disk_usage(finished.folder).free,
-    )
-    if needed > free:
+    needed = kept + sum(sizes) + sum(sizes[len(finished) :])
+    if needed > (free := shutil.disk_usage(output.work).free):
         sizes_text = f"{needed / 2**30:.2f} GiB, and its disk has {free / 2**30:.2f} free"
         raise OSError(errno.ENOSPC, f"quantising needs {sizes_text}")

@@ -1,10 +1,12 @@
 """The quantised model's folder: the rounded linears, and everything else as it was."""
 
+import fcntl
 import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from tilewright.llm.checkpoint import HEAD, SMALL_FILES, TEMPLATES, WEIGHTS, Checkpoint
@@ -17,10 +19,17 @@ from tilewright.llm.weights import Weights
 
 _CONFIG = "config.json"
 _PARTIAL = ".partial"
+_UNFINISHED = "model"  # in the folder for work
 # Weights in any format, and their indices.
 _WEIGHT_SUFFIXES = {".safetensors", ".bin", ".pt", ".pth", ".gguf", ".h5", ".msgpack", ".onnx"}
 # transformers renames modules of these as it loads them, so their stored names would not match.
 _TOWERS = "re:.*(vision|visual|audio).*"
+
+
+@dataclass(frozen=True)
+class Output:
+    folder: Path
+    work: Path  # hidden, and on the same disk
 
 
 def check_folder(folder: Path, source: Checkpoint, *, force: bool) -> None:
@@ -35,14 +44,39 @@ def check_folder(folder: Path, source: Checkpoint, *, force: bool) -> None:
         raise ValueError(f"{folder} is not empty; pass --force to replace the model in it")
 
 
-def beside(folder: Path, label: str) -> Path:
-    """A hidden folder for unfinished work, on the same disk as `folder` will be."""
-    folder = folder.resolve()
+@contextmanager
+def claim(folder: Path) -> Iterator[Output]:
+    """One run has a folder at a time. Its `work` is removed at the end if nothing is left there."""
+    target = folder.resolve()
+    path = target.parent / f".{target.name}{_PARTIAL}"
     # One that exists may be a mount point, from outside which nothing can be renamed into it.
-    return (folder if folder.exists() else folder.parent) / f".{folder.name}.{label}{_PARTIAL}"
+    # Work that began before it was made stays where it is.
+    if target.exists() and (os.path.ismount(target) or not path.exists()):
+        path = target / path.name
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise OSError(error.errno, f"cannot write {folder}: {error.strerror}") from None
+    with ExitStack() as stack:
+        descriptor = os.open(path, os.O_RDONLY)
+        stack.callback(os.close, descriptor)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise ValueError(f"another run is writing {folder}; name another folder") from None
+        except OSError:
+            pass  # some network file systems cannot lock a folder
+        stack.callback(_remove_if_empty, path)
+        shutil.rmtree(path / _UNFINISHED, ignore_errors=True)  # a killed run's
+        yield Output(folder, path)
 
 
-def write_model(plan: Plan, rounded: Iterable[tuple[Linear, Weights]], folder: Path) -> None:
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def write_model(plan: Plan, rounded: Iterable[tuple[Linear, Weights]], output: Output) -> None:
     """`rounded` is a method's result for each of the plan's linears, in any order."""
     checkpoint, size, symmetric = plan.checkpoint, plan.group_size, plan.symmetric
     replaced = {source.tensors["matrix"].name for source in plan.sources}
@@ -58,7 +92,7 @@ def write_model(plan: Plan, rounded: Iterable[tuple[Linear, Weights]], folder: P
             symmetric=symmetric,
         )
     ]
-    with _filling(folder) as temporary:
+    with _filling(output.folder, output.work / _UNFINISHED) as temporary:
         shards = Shards(temporary, [*kept, *added])
         for linear, weights in rounded:
             compressed.write_linear(shards, checkpoint.full_name(linear.name), weights)
@@ -94,18 +128,15 @@ def _copy_other_files(source: Path, target: Path) -> None:
 
 
 @contextmanager
-def _filling(folder: Path) -> Iterator[Path]:
-    """Yields a temporary folder, whose files become those of `folder` if the block succeeds."""
-    folder = folder.resolve()
-    existed = folder.exists()
-    temporary = beside(folder, str(os.getpid()))
-    temporary.mkdir(parents=True)
+def _filling(folder: Path, temporary: Path) -> Iterator[Path]:
+    """Makes the folder `temporary`, whose files become those of `folder` if the block succeeds."""
+    temporary.mkdir()
     try:
         yield temporary
-        if existed:
+        if folder.exists():
             _replace_model(folder, temporary)
         else:
-            temporary.rename(folder)
+            temporary.rename(folder.resolve())
     finally:
         shutil.rmtree(temporary, ignore_errors=True)
 

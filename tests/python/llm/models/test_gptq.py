@@ -3,9 +3,11 @@
 import errno
 import hashlib
 import json
+import shutil
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -88,20 +90,51 @@ def test_every_family_is_closer_than_by_rtn_and_resumes_to_the_same_bytes(
     assert {path.name for path in tmp_path.iterdir()} == {"gptq", "rtn", "resumed"}
 
 
-def test_a_killed_run_resumes_with_its_own_text(llama, command, tmp_path):
+@pytest.mark.parametrize(
+    ("after", "layers"), [("finished.FinishedLayers.append", 1), ("shards.Shards.copy", 2)]
+)
+def test_a_killed_run_resumes_with_its_own_text(llama, command, tmp_path, after, layers):
     arguments = ["quantize", str(llama), "--asymmetric", "--calibration-tokens", "600", "-o"]
-    script = """if True:
+    script = f"""if True:
         import os, signal, tilewright.cli
-        from tilewright.llm.quantize.finished import FinishedLayers as Layers
-        append = Layers.append
-        Layers.append = lambda *args: append(*args) or os.kill(os.getpid(), signal.SIGKILL)
+        from tilewright.llm.quantize import finished, shards
+        step = {after}
+        {after} = lambda *args: step(*args) or os.kill(os.getpid(), signal.SIGKILL)
         tilewright.cli.main()"""
     killed = subprocess.run([sys.executable, "-c", script, *arguments, tmp_path / "a"], timeout=120)
     assert killed.returncode == -signal.SIGKILL
     assert not (tmp_path / "a").exists()
-    assert "Resuming after 1 finished" in command(*arguments, tmp_path / "a").err
+    assert f"Resuming after {layers} finished" in command(*arguments, tmp_path / "a").err
     assert command(*arguments, tmp_path / "b").status == 0
     assert files(tmp_path / "a") == files(tmp_path / "b")
+    assert {path.name for path in tmp_path.iterdir()} == {"a", "b"}
+
+
+@pytest.mark.parametrize("damaged", ["text.json", "layer-0.safetensors"])
+def test_damaged_work_is_done_again(llama, command, stop_after, tmp_path, damaged):
+    arguments = ["quantize", llama, "--calibration-tokens", 300, "-o"]
+    stop_after(1, KeyboardInterrupt)
+    command(*arguments, tmp_path / "a")
+    [path] = tmp_path.rglob(damaged)
+    path.write_bytes(path.read_bytes()[:-100] + bytes(100))
+    assert command(*arguments, tmp_path / "a").status == 0
+    command(*arguments, tmp_path / "b")
+    assert files(tmp_path / "a") == files(tmp_path / "b")
+
+
+def test_it_resumes_into_a_folder_made_meanwhile(llama, gptq, stop_after, tmp_path):
+    stop_after(1, KeyboardInterrupt)
+    gptq(llama, tmp_path / "int4")
+    (tmp_path / "int4").mkdir()
+    assert "Resuming after 1" in gptq(llama, tmp_path / "int4").err
+    assert not list(tmp_path.rglob(".*"))
+
+
+def test_too_little_room_is_found_first_and_leaves_nothing(llama, gptq, tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
+    done = gptq(llama, tmp_path / "int4")
+    assert (done.status, "quantising needs" in done.err, ": error " in done.err) == (1, True, False)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_full_disk_leaves_no_model_and_other_settings_start_anew(

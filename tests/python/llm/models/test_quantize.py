@@ -16,7 +16,7 @@ from tilewright.llm.checkpoint import Checkpoint
 from tilewright.llm.families import describe
 from tilewright.llm.loading import weight_bytes
 from tilewright.llm.quantize import shards
-from tilewright.llm.quantize.output import write_model
+from tilewright.llm.quantize.output import claim, write_model
 from tilewright.llm.quantize.plan import make_plan
 from tilewright.llm.quantize.rtn import round_model, round_weights
 
@@ -149,11 +149,20 @@ def test_refusals_change_nothing(llama, quantize, tmp_path):
         ((source, int4), "pass --force"),
         ((source, source, "--force"), "holds the model to quantise"),
         ((source, source / "config.json", "--force"), "is a file"),
+        ((source, source / "config.json" / "new"), "cannot write"),
     ]:
         done = quantize(*arguments)
         assert done.status == 2
         assert message in done.err
         assert contents(tmp_path) == before
+
+
+def test_one_run_writes_a_folder_at_a_time(llama, quantize, tmp_path):
+    with claim(tmp_path / "int4") as output:
+        done = quantize(llama, tmp_path / "int4")
+        assert (done.status, "another run is writing" in done.err) == (2, True)
+        assert output.work.is_dir()
+    assert quantize(llama, tmp_path / "int4").status == 0
 
 
 def test_force_replaces_the_model_and_nothing_else(llama, quantize, tmp_path):
@@ -183,10 +192,10 @@ def test_an_unfinished_run_leaves_the_old_model(llama, quantize, tmp_path, monke
         yield next(round_model(plan, lambda *_: None, clips=False))
         raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt):
-        write_model(plan, interrupted(), tmp_path)
-    with pytest.raises(RuntimeError, match="never written"):
-        write_model(plan, list(round_model(plan, lambda *_: None, clips=False))[1:], tmp_path)
+    with pytest.raises(KeyboardInterrupt), claim(tmp_path) as output:
+        write_model(plan, interrupted(), output)
+    with pytest.raises(RuntimeError, match="never written"), claim(tmp_path) as output:
+        write_model(plan, list(round_model(plan, lambda *_: None, clips=False))[1:], output)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
     done = quantize(llama, tmp_path, "--force")
     assert (done.status, "the model needs" in done.err) == (1, True)
