@@ -56,7 +56,7 @@ def evaluate(
     corpus, checkpoint = Corpus(data), Checkpoint(model)
     shape = describe(checkpoint)
     prompter = Prompter(checkpoint.folder, checkpoint.config, shape.vocabulary, shape.max_positions)
-    sequences = corpus.sequences(prompter, least=2, cut=False)
+    sequences = corpus.to_score(prompter)
     lengths = [len(ids) for ids in sequences]
     base = None
     if reference is not None:

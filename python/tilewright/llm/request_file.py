@@ -1,7 +1,5 @@
 """The JSON Lines that `tilewright generate` reads and writes."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from difflib import get_close_matches
 from itertools import pairwise
 from pathlib import Path
@@ -10,7 +8,7 @@ from typing import Any, NamedTuple
 
 from tilewright.llm.front import LLM
 from tilewright.llm.generation import Generation
-from tilewright.llm.json_lines import numbered_lines, parse_line
+from tilewright.llm.json_lines import naming, numbered_lines, parse_line
 from tilewright.llm.options import Options
 from tilewright.llm.result import Result
 
@@ -38,7 +36,7 @@ class RequestFile:
         self.ignored_keys: set[str] = set()
         self._lines = []
         for number, text in numbered_lines(path):
-            with self._naming(number):
+            with naming(self._path, number):
                 self._lines.append(_Line(number, *self._parse(text)))
         if not self._lines:
             raise ValueError(f"{path} has no requests")
@@ -46,7 +44,7 @@ class RequestFile:
     def generations(self, llm: LLM) -> list[Generation]:
         generations = []
         for number, prompt, options in self._lines:
-            with self._naming(number):
+            with naming(self._path, number):
                 generations += llm.prompter.completions(prompt, [options])
         return generations
 
@@ -70,13 +68,6 @@ class RequestFile:
             expected = "a string" if kind is str else "a non-empty list of token ids"
             raise ValueError(f"{key} must be {expected}, got {brief(prompt)}")
         return prompt, Options(**self._defaults | given | sampling)
-
-    @contextmanager
-    def _naming(self, number: int) -> Iterator[None]:
-        try:
-            yield
-        except ValueError as error:
-            raise ValueError(f"{self._path}, line {number}: {error}") from None
 
 
 def result_line(request_id: int, result: Result, statistics: dict[str, int]) -> dict[str, Any]:

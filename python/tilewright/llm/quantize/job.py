@@ -53,11 +53,12 @@ def run_gptq(
     longest = min(_LONGEST, model.max_positions)
     prompter = Prompter(checkpoint.folder, checkpoint.config, model.vocabulary, longest)
     tokens = max_tokens or (FILE_TOKENS if corpus else SAMPLED_TOKENS)
-    sequences = (
-        _first(corpus.sequences(prompter, least=0, cut=True), tokens, screen) if corpus else []
-    )
+    sequences = corpus.to_calibrate(prompter, tokens) if corpus else []
     if corpus and not sequences:
         raise ValueError(f"{corpus.path} has no text")
+    if sum(map(len, sequences)) > tokens:
+        screen.note(f"Note: using only the text's first {tokens} tokens; see --calibration-tokens")
+    sequences = _first(sequences, tokens)
     text = hashlib.sha256(repr(sequences).encode()).hexdigest() if corpus else tokens
     finished = FinishedLayers(output.work, plan, {"text": text, **asdict(settings)})
     _check_room(plan, finished, output)
@@ -69,7 +70,8 @@ def run_gptq(
     if not corpus:
         screen.note(f"No --calibration: the model writes {tokens} tokens of its own")
         with screen.bar("sampling") as progress:
-            sequences = finished.text(partial(own_text.sample, plan, prompter, tokens, progress))
+            sample = partial(own_text.sample, plan, prompter, tokens, progress)
+            sequences = _first(finished.text(sample), tokens)
     _warn_if_scarce(plan, sequences, screen)
 
     count, start = len(plan.layers), perf_counter()
@@ -87,16 +89,12 @@ def run_gptq(
     finished.remove()
 
 
-def _first(sequences: list[list[int]], tokens: int, screen: Screen) -> list[list[int]]:
+def _first(sequences: list[list[int]], tokens: int) -> list[list[int]]:
     kept, room = [], tokens
     for ids in sequences:
         if room > 0:
             kept.append(ids[:room])
         room -= len(ids)
-    if room < 0:
-        screen.note(
-            f"Note: using the first {tokens} of {tokens - room} tokens; see --calibration-tokens"
-        )
     return kept
 
 

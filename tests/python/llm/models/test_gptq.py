@@ -168,6 +168,13 @@ def test_poor_calibration_gives_finite_weights_and_a_warning(
     assert np.isfinite(llm_runs.logits(tmp_path, SEQUENCES[0])).all()
 
 
+def test_no_more_tokens_are_used_than_were_asked_for(llama, gptq, command, tmp_path):
+    cut = gptq(llama, tmp_path / "a", "--calibration-tokens", 20)
+    own = command("quantize", llama, "-o", tmp_path / "b", "--calibration-tokens", 20)
+    assert "first 20 tokens" in cut.err
+    assert all("Warning: 20 distinct calibration tokens" in done.err for done in (cut, own))
+
+
 def test_dead_inputs_and_bad_weights_are_named(llama, gptq, tmp_path):
     tensors = read_tensors(llama)
     tensors["model.layers.0.input_layernorm.weight"][:2] = 0
