@@ -14,6 +14,8 @@ def check_output(path: Path, *, force: bool) -> None:
         raise ValueError(f"{path} exists; pass --force to replace it")
     if not path.parent.is_dir():
         raise ValueError(f"{path}: there is no folder {path.parent}")
+    if not os.access(path.parent, os.W_OK):
+        raise ValueError(f"{path}: the folder {path.parent} is read-only")
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import json
 import math
+from itertools import accumulate
 from pathlib import Path
 from typing import Annotated
 
@@ -63,11 +64,12 @@ def evaluate(
         base = quality.reference_nll(reference, corpus.sha256, sum(lengths) - len(lengths))
 
     sums: list[float] = []
+    starts = [0, *accumulate(lengths)]
     with shared.leaving_on_interrupt():
         llm = shared.load(model, precision, 1, max(lengths), memory_limit)
         with shared.progress_bar("scoring") as progress:
-            for index, ids in enumerate(sequences):
-                progress(sum(lengths[:index]), sum(lengths))
+            for ids, done in zip(sequences, starts, strict=False):
+                progress(done, starts[-1])
                 sums.append(-float(llm.score(ids).sum(dtype=float)))
                 llm.forget()
     report = quality.make_report(lengths, sums, corpus.sha256) | {"precision": precision.value}

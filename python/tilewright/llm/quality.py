@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from sys import float_info
 from typing import Any
 
 from tilewright.llm.config import read_json
@@ -41,7 +42,7 @@ def reference_nll(path: Path, sha256: str, token_count: int) -> float:
     """The mean NLL in an earlier report, which must be of the same tokens."""
     report = read_json(path)
     nll = report.get("mean_nll")
-    if not isinstance(nll, int | float) or not math.isfinite(nll):
+    if isinstance(nll, bool) or not isinstance(nll, int | float) or not 0 <= nll <= float_info.max:
         raise ValueError(f"{path} has no mean_nll; name a report that `tilewright eval` wrote")
     for key, ours, cause in (
         ("dataset_sha256", sha256, "other data"),

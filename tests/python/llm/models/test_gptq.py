@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -244,10 +245,24 @@ def test_eval_against_a_reference(llama, command, data, tmp_path):
         got = json.loads(done.out)
         assert (done.status, got["passed"]) == (status, status == 0)
         assert (got["delta_nll"], got["perplexity_ratio"]) == pytest.approx((0.25, np.exp(0.25)))
-    for key in ("dataset_sha256", "token_count", "mean_nll"):
-        base.write_text(json.dumps(report | {key: "other"}))
+    faults = [("mean_nll", value) for value in ("other", True, -1, 10**400, np.nan)]
+    for key, value in [("dataset_sha256", "other"), ("token_count", 5), *faults]:
+        base.write_text(json.dumps(report | {key: value}))
         done = command(*run, "--reference", base)
         assert (done.status, key in done.err) == (2, True)
+
+
+def test_eval_reports_nothing_for_a_damaged_model(llama, command, data, tmp_path):
+    tensors = read_tensors(llama)
+    tensors["model.norm.weight"][0] = np.nan
+    done = command("eval", llm_folders.write(tmp_path, read_config(llama), tensors), "--data", data)
+    assert (done.status, done.out, "not finite" in done.err) == (1, "", True)
+
+
+def test_eval_refuses_a_read_only_folder_first(command, data, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda _, mode: mode != os.W_OK)  # no mode stops root
+    done = command("eval", "no-model", "--data", data, "-o", tmp_path / "report.json")
+    assert (done.status, "is read-only" in done.err) == (2, True)
 
 
 @pytest.mark.parametrize(
