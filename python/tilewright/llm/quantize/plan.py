@@ -31,7 +31,8 @@ def make_plan(
     checkpoint: Checkpoint, group_size: int | None = None, *, symmetric: bool = True
 ) -> Plan:
     """Makes every check that needs no weights."""
-    if format_of(checkpoint):
+    # format_of would refuse a method that we cannot read, with advice that misleads here.
+    if checkpoint.config.get("quantization_config") or format_of(checkpoint):
         raise ValueError(f"{checkpoint.name} is already quantised; start from the float model")
     description, sources = describe(checkpoint), Sources(checkpoint)
     layers = tuple(

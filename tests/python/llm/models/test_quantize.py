@@ -142,10 +142,12 @@ def test_what_transformers_cannot_load_is_noted(tiny, quantize, tmp_path):
 def test_refusals_change_nothing(llama, quantize, tmp_path):
     source, int4 = llm_folders.altered(llama, tmp_path / "source"), tmp_path / "int4"
     quantize(source, int4)
+    fp8 = llm_folders.altered(llama, tmp_path / "fp8", quantization_config={"quant_method": "fp8"})
     before = contents(tmp_path)
     for arguments, message in [
         ((source, tmp_path / "new", "--group-size", 16), "16 does not divide the 40 inputs of"),
         ((int4, tmp_path / "new"), "already quantised"),
+        ((fp8, tmp_path / "new"), "already quantised"),
         ((source, int4), "pass --force"),
         ((source, source, "--force"), "holds the model to quantise"),
         ((source, source / "config.json", "--force"), "is a file"),
