@@ -34,13 +34,14 @@ class Output:
 
 def check_folder(folder: Path, source: Checkpoint, *, force: bool) -> None:
     """Refuses a folder that may not be written, before the work that would fill it."""
-    if not folder.exists():
+    target = folder.resolve()  # new/../old does not exist, and yet names a folder
+    if not target.exists():
         return
-    if not folder.is_dir():
+    if not target.is_dir():
         raise ValueError(f"{folder} is a file; name a folder")
-    if folder.samefile(source.folder):
+    if target.samefile(source.folder):
         raise ValueError(f"{folder} holds the model to quantise; name another folder")
-    if not force and any(path.suffix != _PARTIAL for path in folder.iterdir()):
+    if not force and any(path.suffix != _PARTIAL for path in target.iterdir()):
         raise ValueError(f"{folder} is not empty; pass --force to replace the model in it")
 
 
@@ -68,7 +69,7 @@ def claim(folder: Path) -> Iterator[Output]:
             pass  # some network file systems cannot lock a folder
         stack.callback(_remove_if_empty, path)
         shutil.rmtree(path / _UNFINISHED, ignore_errors=True)  # a killed run's
-        yield Output(folder, path)
+        yield Output(target, path)
 
 
 def _remove_if_empty(folder: Path) -> None:
@@ -136,7 +137,7 @@ def _filling(folder: Path, temporary: Path) -> Iterator[Path]:
         if folder.exists():
             _replace_model(folder, temporary)
         else:
-            temporary.rename(folder.resolve())
+            temporary.rename(folder)
     finally:
         shutil.rmtree(temporary, ignore_errors=True)
 

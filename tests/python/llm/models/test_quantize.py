@@ -150,6 +150,7 @@ def test_refusals_change_nothing(llama, quantize, tmp_path):
         ((fp8, tmp_path / "new"), "already quantised"),
         ((source, int4), "pass --force"),
         ((source, source, "--force"), "holds the model to quantise"),
+        ((source, tmp_path / "new/../source", "--force"), "holds the model to quantise"),
         ((source, source / "config.json", "--force"), "is a file"),
         ((source, source / "config.json" / "new"), "cannot write"),
     ]:
