@@ -58,7 +58,10 @@ def _fit_groups(
     misfit = next((x for x in linears if x.inputs % wanted), None)
     if misfit is None:
         return wanted, []
-    fits = math.gcd(GROUP_SIZE, *(x.inputs for x in linears))
+    common = math.gcd(*(x.inputs for x in linears))
+    fits = math.gcd(GROUP_SIZE, common)  # kernels are fastest with a power of 2
+    if fits < _LEAST_DEFAULT:
+        fits = max(size for size in range(1, GROUP_SIZE) if common % size == 0)
     cause = (
         f"a group size of {wanted} does not divide the {misfit.inputs} inputs of "
         f"{checkpoint.full_name(misfit.name)}"

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from support import llm_folders, llm_runs
+from support import llm_folders, llm_runs, tiny_models
 from support.llm_folders import MODELS, read_config, read_tensors
 from tilewright.bench.llm_models import write_random_int4
 from tilewright.llm.checkpoint import Checkpoint
@@ -120,6 +120,19 @@ def test_all_else_is_kept(llama, quantize, tmp_path, exists):
     weights = config.pop("quantization_config")["config_groups"]["group_0"]["weights"]
     assert (weights["num_bits"], weights["symmetric"], weights["group_size"]) == (4, True, 8)
     assert config == read_config(source)
+
+
+def test_the_default_group_is_lowered_to_an_odd_size_if_need_be(quantize, tmp_path):
+    model = tiny_models.build(
+        "llama", hidden_size=60, intermediate_size=90, num_attention_heads=2, head_dim=30
+    )
+    model.save_pretrained(tmp_path / "source")
+    done = quantize(tmp_path / "source", tmp_path / "int4")
+    assert (done.status, "; using 30" in done.err) == (0, True), done.err
+    assert read_tensors(tmp_path / "int4")["model.layers.0.mlp.down_proj.weight_scale"].shape == (
+        60,
+        3,
+    )
 
 
 def test_a_large_model_is_sharded_and_aligned(llama, quantize, tmp_path, monkeypatch):
