@@ -19,6 +19,7 @@ from support.llm_folders import MODELS, read_config, read_tensors
 from tilewright.llm.checkpoint import Checkpoint
 from tilewright.llm.description import Experts, parts
 from tilewright.llm.families import describe
+from tilewright.llm.quantize import stream
 from tilewright.llm.quantize.finished import FinishedLayers
 from tilewright.llm.quantize.stream import Runner, Tokens
 from tilewright.llm.sources import Sources
@@ -186,6 +187,25 @@ def test_dead_inputs_and_bad_weights_are_named(llama, gptq, tmp_path):
     done = gptq(llm_folders.write(tmp_path / "bad", read_config(llama), tensors), tmp_path / "b")
     assert (done.status, ": error " in done.err) == (2, False)
     assert "layers.1.input_layernorm.weight: weights must be finite" in done.err
+
+
+@pytest.mark.parametrize("call_tokens", [300, 4096])
+def test_layers_give_transformers_states_however_the_tokens_are_cut(tiny, monkeypatch, call_tokens):
+    """In one call, the last sequence spans two of its chunks."""
+    monkeypatch.setattr(stream, "_CALL_TOKENS", call_tokens)
+    checkpoint, tokens = Checkpoint(tiny("llama").folder), Tokens.of(SEQUENCES)
+    model = describe(checkpoint)
+    runner = Runner(Sources(checkpoint), model)
+    x = np.empty((len(tokens.ids), model.width), np.float32)
+    runner.run(tokens, [], x)
+    runner.run(tokens, [(model.layers[0], x)], x)
+    with torch.no_grad():
+        runs = [
+            tiny("llama").model(torch.tensor([ids]), output_hidden_states=True) for ids in SEQUENCES
+        ]
+    expected = np.concatenate([run.hidden_states[1][0].numpy() for run in runs])
+    errors = np.linalg.norm(x - expected, axis=1) / np.linalg.norm(expected, axis=1)
+    assert errors.max() < 0.02  # five roundings to bfloat16
 
 
 @pytest.mark.parametrize("shape", [(2, 2), (3, 1)])
