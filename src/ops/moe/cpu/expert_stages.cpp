@@ -76,9 +76,7 @@ TILEWRIGHT_INLINE Vec load_sums(const float* at) {
 
 template <Activation A>
 TILEWRIGHT_INLINE Vec activation(Vec v) {
-  if constexpr (A == Activation::silu) return v * simd::sigmoid(v);
-  // (1 + tanh(u)) / 2 = sigmoid(2 u), with u = sqrt(2 / pi) (v + 0.044715 v^3).
-  return v * simd::sigmoid(v + 0.044715F * v * v * v, 1.59576912F);
+  return A == Activation::silu ? simd::silu(v) : simd::gelu_tanh(v);
 }
 
 template <Activation A, bool Integer>
