@@ -73,6 +73,7 @@ TEST_P(DeltaRule, StridesChangeNoBit) {
   for (const DType dtype : test::kFloatTypes) {
     RuleCase call({1, 40, 2, 2, 34, 21}, dtype, {0, 2, 40});
     call.kept = dtype == DType::f16 ? 2 : 0;
+    call.options.scale = 1000;  // no f16 subnormals: unlike a CPU, qemu flushes them in vectors
     const RuleResults dense = call.run(context());
     for (const test::Layout layout : test::kLayouts)
       EXPECT_TRUE(dense == call.run(context(), layout));

@@ -30,8 +30,7 @@ TILEWRIGHT_INLINE void convolve_vectors(const Filter& filter, const std::byte* x
   }
 #pragma GCC unroll 4
   for (int v = 0; v < Vectors; ++v) {
-    simd::store_floats<T>(y, col + v * kLanes, end,
-                          filter.silu ? simd::silu(sums[v]) : sums[v]);
+    simd::store_floats<T>(y, col + v * kLanes, end, filter.silu ? simd::silu(sums[v]) : sums[v]);
   }
 }
 
