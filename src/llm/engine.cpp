@@ -98,7 +98,8 @@ class Engine::Scheduler {
         waiting_.pop_front();
         continue;
       }
-      if ((claimed += claim(waiting_.front())) > pool_.budget()) return;
+      claimed += claim(waiting_.front());
+      if (claimed > pool_.budget()) return;
       running_.splice(running_.end(), waiting_, waiting_.begin());
     }
   }

@@ -127,7 +127,8 @@ Token Sampler::choose(const Stages& stages, std::span<float> logits, std::span<c
   // Not a std:: distribution, whose draws differ between libraries.
   double point = static_cast<double>(random_() >> 11) * 0x1p-53 * sum_of(kept);
   for (const auto& [token, weight] : kept) {
-    if ((point -= weight) < 0) return token;
+    point -= weight;
+    if (point < 0) return token;
   }
   return best;
 }

@@ -95,6 +95,7 @@ class Scheduling : public testing::TestWithParam<Memory> {
       }
     }
     std::vector<Answer> in_order;
+    in_order.reserve(answers.size());
     for (const auto& [number, answer] : answers) in_order.push_back(answer);
     return in_order;
   }
