@@ -22,7 +22,7 @@ CACHED := $(BIN)/python tools/cached_packages.py $(CACHE)
 INSTALL := $(PIP) --no-build-isolation --editable . -Cbuild-dir=build/release
 CHECKED := TILEWRIGHT_TESTS=ON TILEWRIGHT_WERROR=ON CMAKE_CXX_COMPILER_LAUNCHER=ccache
 CTEST := ctest --parallel $(JOBS) --output-on-failure --no-tests=error --test-dir
-CXX_FILES = $(shell find include src tests examples -name '*.h' -o -name '*.cpp')
+CXX_FILES = $(shell find include src programs tests examples -name '*.h' -o -name '*.cpp')
 
 .NOTPARALLEL:
 .PHONY: run test lint test-cpp test-debug test-python sanitize test-install format clean
@@ -48,7 +48,8 @@ test-cpp: build-checked
 
 # Without inlining, a function that leaks from one level into another crashes an old CPU.
 test-debug: test-tools
-	cmake -B build/debug $(CHECKED:%=-D%) -DCMAKE_BUILD_TYPE=Debug -DTILEWRIGHT_MODELS=OFF
+	cmake -B build/debug $(CHECKED:%=-D%) -DCMAKE_BUILD_TYPE=Debug -DTILEWRIGHT_MODELS=OFF \
+	  -DTILEWRIGHT_PROGRAMS=OFF
 	cmake --build build/debug
 	$(CTEST) build/debug --tests-regex 'qemu|isolated'
 

@@ -18,7 +18,7 @@ def main(program: str, tree: Path) -> int:
     for entry in json.loads((tree / "compile_commands.json").read_text()):
         file = Path(entry["file"])
         modelled = "/modelled_" in entry["command"]
-        if not any(file.is_relative_to(ROOT / folder) for folder in ("src", "tests")):
+        if not any(file.is_relative_to(ROOT / folder) for folder in ("src", "programs", "tests")):
             continue
         if file == ROOT / EVERY_COPY:
             commands[entry["command"]] = entry

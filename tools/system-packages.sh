@@ -12,6 +12,10 @@ program cmake cmake
 program ninja ninja-build
 python 'import ensurepip' python3-venv
 python 'import sysconfig; open(sysconfig.get_path("include") + "/Python.h")' python3-dev
+program mpirun openmpi-bin
+program mpicxx libopenmpi-dev
+header CLI/Version.hpp libcli11-dev
+header nlohmann/json_fwd.hpp nlohmann-json3-dev
 if [ "$1" = test ]; then
   program git git
   program ccache ccache
@@ -19,7 +23,6 @@ if [ "$1" = test ]; then
   program "$CLANG_FORMAT" "$CLANG_FORMAT"
   program "$CLANG_TIDY" "$CLANG_TIDY libomp${CLANG_TIDY#clang-tidy}-dev"
   header gtest/gtest.h libgtest-dev
-  header nlohmann/json_fwd.hpp nlohmann-json3-dev
 fi
 
 [ -n "$missing" ] || exit 0

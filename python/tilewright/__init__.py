@@ -4,6 +4,7 @@ from importlib import import_module
 from importlib.metadata import version
 from types import ModuleType
 
+from tilewright import _programs as _programs  # before _core, which loads OpenMP
 from tilewright.gdn import causal_conv1d, gated_delta_rule
 from tilewright.hstu import (
     HSTUGradients,

@@ -1,9 +1,11 @@
 """The `tilewright` command. Each module here defines commands and imports its work lazily."""
 
 import sys
+from functools import partial
 
 import typer
 
+from tilewright import _programs
 from tilewright._extras import MissingExtraError
 from tilewright.cli import (
     chat,
@@ -36,11 +38,16 @@ hstu.command()(recommender.train)
 hstu.command()(recommender.recommend)
 hstu.command()(hstu_plan.plan)
 app.add_typer(hstu, name="hstu")
+# Only for the list of commands: main() starts a program before any argument is parsed.
+for name, program in _programs.PROGRAMS.items():
+    app.command(name, help=program.summary)(partial(_programs.execute, name, ()))
 
 
 def main() -> None:
     """Runs a command. Status 2 is bad input and 1 a failed run; neither prints a traceback."""
     try:
+        if sys.argv[1:] and sys.argv[1] in _programs.PROGRAMS:
+            _programs.execute(sys.argv[1], sys.argv[2:])
         app()
     except (ValueError, OSError, MissingExtraError, RuntimeError, MemoryError) as error:
         print(f"tilewright: {error}", file=sys.stderr)
