@@ -23,11 +23,13 @@ add_library(tilewright_drivers OBJECT
   llm/gptq/calibration.cpp
   llm/gptq/hessian.cpp
   llm/gptq/rounding.cpp
+  matrix/dense.cpp
   matrix/gemm.cpp
   matrix/kernel.cpp
   matrix/peak.cpp
   matrix/quantized_kernel.cpp
   matrix/symmetric.cpp
+  matrix/triangular.cpp
   ops/attention/attention.cpp
   ops/gdn/causal_conv1d.cpp
   ops/gdn/gated_delta_rule.cpp
@@ -73,6 +75,7 @@ tilewright_configure(tilewright_drivers)
 target_link_libraries(tilewright_drivers PRIVATE OpenMP::OpenMP_CXX)
 
 tilewright_per_level(LEVELS ${width_levels} SOURCES
+  matrix/dense_kernels.cpp
   matrix/f32.cpp
   matrix/int8.cpp
   matrix/quantized.cpp

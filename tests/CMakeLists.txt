@@ -15,6 +15,7 @@ add_library(test_objects OBJECT
   llm/gptq_test.cpp
   llm/sampler_test.cpp
   core/overlap_test.cpp
+  matrix/dense_test.cpp
   matrix/gemm_test.cpp
   matrix/instructions_test.cpp
   matrix/kernel_test.cpp

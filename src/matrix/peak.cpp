@@ -5,16 +5,22 @@
 #include "core/cpu.h"
 #include "core/dispatch.h"
 #include "core/parallel.h"
+#include "matrix/dense_tables.h"
 #include "matrix/kernel.h"
 
 namespace tilewright::matrix {
 
 double run_peak_loop(DType dtype, int64_t rounds, const Context& context) {
-  const Kernel kernel(dtype, isa_for(context));
+  const Isa isa = isa_for(context);
   std::atomic<double> flops = 0;
   parallel(max_threads(context), [&](Team /*team*/) {
-    const Kernel::Engaged engaged(kernel);
-    flops += kernel.spin(rounds);
+    if (dtype == DType::f64) {
+      flops += table_for_width<DenseKernels<double>>(isa).spin(rounds);
+    } else {
+      const Kernel kernel(dtype, isa);
+      const Kernel::Engaged engaged(kernel);
+      flops += kernel.spin(rounds);
+    }
   });
   return flops;
 }

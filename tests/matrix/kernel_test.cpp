@@ -95,7 +95,7 @@ TEST_P(BlockProduct, ConvertsAsTheScalarCodeDoes) {
 }
 
 TEST_P(BlockProduct, LimitLoopsCountTheirWork) {
-  for (const DType dtype : {DType::f32, DType::bf16}) {
+  for (const DType dtype : {DType::f64, DType::f32, DType::bf16}) {
     const double flops = run_peak_loop(dtype, 2, context(1));
     EXPECT_GT(flops, 0);
     EXPECT_EQ(run_peak_loop(dtype, 4, context(2)), 4 * flops);
