@@ -31,6 +31,15 @@ add_library(tilewright_drivers OBJECT
   matrix/symmetric.cpp
   matrix/triangular.cpp
   ops/attention/attention.cpp
+  ops/emulated_gemm/emulated_gemm.cpp
+  ops/emulated_gemm/magnitudes.cpp
+  ops/emulated_gemm/moduli.cpp
+  ops/emulated_gemm/operand.cpp
+  ops/emulated_gemm/plan.cpp
+  ops/emulated_gemm/precision.cpp
+  ops/emulated_gemm/cpu/driver.cpp
+  ops/emulated_gemm/cpu/fp64.cpp
+  ops/emulated_gemm/cpu/scheme.cpp
   ops/gdn/causal_conv1d.cpp
   ops/gdn/gated_delta_rule.cpp
   ops/gdn/plan.cpp
@@ -80,6 +89,10 @@ tilewright_per_level(LEVELS ${width_levels} SOURCES
   matrix/int8.cpp
   matrix/quantized.cpp
   matrix/quantized_transfers.cpp
+  ops/emulated_gemm/cpu/fp64_stages.cpp
+  ops/emulated_gemm/cpu/join_stages.cpp
+  ops/emulated_gemm/cpu/line_stages.cpp
+  ops/emulated_gemm/cpu/plane_stages.cpp
   ops/hstu/cpu/bias_stages.cpp
   ops/moe/cpu/routing_stages.cpp
   llm/gptq/stages.cpp
@@ -94,9 +107,20 @@ tilewright_per_level(LEVELS ${bf16_levels} SOURCES
   ops/moe/cpu/expert_stages.cpp
   ops/rmsnorm/cpu/backward_stages.cpp
   ops/rmsnorm/cpu/forward_stages.cpp)
-tilewright_per_level(LEVELS avx2_vnni avx512_vnni SOURCES matrix/int8_vnni.cpp matrix/quantized_vnni.cpp)
+tilewright_per_level(LEVELS avx2_vnni avx512_vnni SOURCES
+  matrix/int8_vnni.cpp
+  matrix/quantized_vnni.cpp
+  ops/emulated_gemm/cpu/plane_stages.cpp)
 tilewright_per_level(LEVELS avx512_bf16 SOURCES matrix/bf16_avx512.cpp)
-tilewright_per_level(LEVELS amx SOURCES matrix/amx.cpp matrix/quantized_amx.cpp)
+tilewright_per_level(LEVELS amx SOURCES
+  matrix/amx.cpp
+  matrix/quantized_amx.cpp
+  ops/emulated_gemm/cpu/amx_product.cpp)
+# These round alike on levels and architectures with and without a fused multiply-add.
+set_source_files_properties(
+  ops/emulated_gemm/precision.cpp
+  ops/emulated_gemm/cpu/fp64_stages.cpp
+  PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 tilewright_all_level_objects(tilewright level_objects)
 
 # Apart from the drivers, so that tests can link them with modelled levels and a modelled CPU.
@@ -110,6 +134,7 @@ target_link_libraries(tilewright PRIVATE OpenMP::OpenMP_CXX)
 # The FP64 formulas, which only tests link.
 add_library(tilewright_references OBJECT EXCLUDE_FROM_ALL
   ops/attention/reference.cpp
+  ops/emulated_gemm/reference.cpp
   ops/gdn/reference.cpp
   ops/hstu/reference.cpp
   ops/int4_linear/reference.cpp

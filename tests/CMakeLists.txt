@@ -22,6 +22,10 @@ add_library(test_objects OBJECT
   matrix/symmetric_test.cpp
   matrix/weights_test.cpp
   ops/attention/attention_test.cpp
+  ops/emulated_gemm/case.cpp
+  ops/emulated_gemm/automatic_test.cpp
+  ops/emulated_gemm/schemes_test.cpp
+  ops/emulated_gemm/rules_test.cpp
   ops/gdn/conv_test.cpp
   ops/gdn/rule_case.cpp
   ops/gdn/rule_test.cpp

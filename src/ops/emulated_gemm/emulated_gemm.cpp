@@ -1,0 +1,99 @@
+#include "tilewright/emulated_gemm.h"
+
+#include <cstdlib>
+
+#include "core/writes.h"
+#include "ops/emulated_gemm/cpu/driver.h"
+#include "simd/standard_arithmetic.h"
+
+namespace tilewright {
+namespace emulation {
+namespace {
+
+constexpr Checker kCheck("emulated_gemm");
+
+// Keeps a line's sum of squares within int64.
+constexpr int64_t kLengthLimit = int64_t{1} << 32;
+
+// An axis of one element may have any stride, which must not pass for its orientation.
+template <class T, class Byte>
+matrix::Strided<T> strided(const BasicArray<Byte>& array) {
+  const auto stride = [&](int axis) {
+    return array.shape[axis] > 1 ? array.strides[axis] : std::abs(array.strides[1 - axis]) + 1;
+  };
+  return {reinterpret_cast<T*>(array.data), array.shape[0], array.shape[1], stride(0), stride(1)};
+}
+
+void validate(const EmulatedGemmOptions& options) {
+  kCheck.that(options.scheme <= EmulationScheme::classic, "scheme must be crt, slices or classic");
+  kCheck.that(options.triangle <= Triangle::lower, "triangle must be both, upper or lower");
+  const bool crt = options.scheme == EmulationScheme::crt;
+  kCheck.that(crt || options.terms, "terms must be given unless the scheme is crt, got none");
+  const int most = crt ? kMaxModuli : kMaxSplits, terms = options.terms.value_or(1);
+  kCheck.that(terms >= 1 && terms <= most, "terms must be from 1 to ", most,
+              crt ? " moduli" : " splits", ", got ", terms);
+  kCheck.that(!options.prune || options.scheme == EmulationScheme::classic,
+              "prune needs the scheme classic, got ", crt ? "crt" : "slices");
+}
+
+Problem problem_of(const EmulatedGemmInputs& inputs, const Tensor& output,
+                   const EmulatedGemmOptions& options) {
+  constexpr auto kAny = LastAxis::strided;
+  const Array a = kCheck.input("a", inputs.a, {DType::f64}, {{"m"}, {"k"}}, kAny);
+  const int64_t m = a.shape[0], k = a.shape[1];
+  kCheck.that(k < kLengthLimit, "k must be less than 2^32, got ", k);
+  const Array b = kCheck.input("b", inputs.b, {DType::f64}, {{"k", k}, {"n"}}, kAny);
+  const int64_t n = b.shape[1];
+  const MutableArray c = kCheck.output("c", output, {DType::f64}, {{"m", m}, {"n", n}}, kAny);
+  kCheck.that(options.triangle == Triangle::both || m == n,
+              "c must be square to have a triangle, got shape ", c.shape);
+  const Writes writes(kCheck, "c", c);
+  writes.apart_from("a", a);
+  writes.apart_from("b", b);
+
+  Problem problem{strided<const double>(a),
+                  strided<const double>(b).transposed(),
+                  strided<double>(c),
+                  options.alpha,
+                  options.beta,
+                  options.triangle};
+  // C is written by rows. Every step treats A and B alike, so the transposed product has the same
+  // bits.
+  if (std::abs(problem.c.row_stride) < std::abs(problem.c.col_stride)) {
+    std::swap(problem.a, problem.b);
+    problem.c = problem.c.transposed();
+    if (problem.triangle != Triangle::both)
+      problem.triangle = problem.triangle == Triangle::upper ? Triangle::lower : Triangle::upper;
+  }
+  return problem;
+}
+
+EmulatedGemmInfo run(const Problem& problem, const EmulatedGemmOptions& options, bool wants_bound,
+                     const Context& context) {
+  if (problem.m() == 0 || problem.n() == 0) return {};
+  if (problem.k() == 0 || problem.alpha == 0) {
+    scale_c(problem, context);
+    return {};
+  }
+  const Operands operands = measure(problem, context);
+  Choice choice = options.terms ? Choice{{options.scheme, *options.terms, options.prune}}
+                                : choose_moduli(problem, operands, context);
+  if (options.terms && wants_bound)
+    choice.error_bound = error_bound(problem, operands, choice.method, context);
+  const int64_t fp64_entries = multiply(problem, operands, choice, context);
+  return {choice.method.terms, choice.method.products(), fp64_entries, choice.error_bound};
+}
+
+}  // namespace
+}  // namespace emulation
+
+void emulated_gemm(const EmulatedGemmInputs& inputs, const EmulatedGemmOutputs& outputs,
+                   const EmulatedGemmOptions& options, const Context& context) {
+  const simd::StandardArithmetic arithmetic;
+  emulation::validate(options);
+  const emulation::Problem problem = emulation::problem_of(inputs, outputs.c, options);
+  const EmulatedGemmInfo info = emulation::run(problem, options, outputs.info != nullptr, context);
+  if (outputs.info != nullptr) *outputs.info = info;
+}
+
+}  // namespace tilewright

@@ -1,0 +1,36 @@
+// The constants of the Chinese remainder theorem for the first L moduli, with product P.
+//
+// An integer Z with |Z| < P / 2 and residues R_p is  sum(W_p R_p) - q P,  where
+// W_p = (P / p) ((P / p)^-1 mod p),  and q is the nearest integer to  sum(W_p R_p) / P.
+// Ozaki, Uchino and Imamura, "Ozaki Scheme II", 2025.
+#pragma once
+
+#include "ops/emulated_gemm/problem.h"
+
+namespace tilewright::emulation {
+
+inline constexpr int kLimbBits = 40;
+inline constexpr int kMaxLimbs = 6;  // 32 moduli have 235 bits
+
+struct Basis {
+  int count;
+  int moduli[kMaxModuli];
+
+  // W_p and P, times 2^padding, in limbs from the top down. The padding fills P's first limb, which
+  // is then enough to find q.
+  int limbs, padding;
+  double weights[kMaxModuli][kMaxLimbs];
+  double product[kMaxLimbs];
+
+  // Operands are scaled to keep |Z| within a limit, 1023 / 1024 of P / 2: the margin makes q
+  // certain. These are its bit length and its leading 64 bits.
+  int limit_bits;
+  uint64_t limit_top;
+
+  // The largest g with 4^g squares <= limit, for squares > 0.
+  int headroom(uint64_t squares) const;
+};
+
+const Basis& basis_of(int count);
+
+}  // namespace tilewright::emulation

@@ -1,0 +1,56 @@
+#include "ops/emulated_gemm/plan.h"
+
+#include <algorithm>
+
+namespace tilewright::emulation {
+namespace {
+
+// AMX keeps 32 rows of a slice in its 48 KiB of L1. Sums of 1024 products are also far from the
+// limit of int32, even with 16 pairs of digits in one.
+constexpr int kMaxDepth = 1024;
+
+// An operand is split once per tile that it meets. With AMX that is a tenth of the time at this
+// side, and less elsewhere.
+constexpr int kMaxTileSide = 4096;
+
+// Holds a whole tile of 24 moduli. With padding and the workers' own buffers it stays under 1 GiB.
+constexpr int64_t kMaxBytes = int64_t{768} << 20;
+
+// The side of equal pieces, of `most` or less, that cover `total`.
+int even_piece(int64_t total, int most) {
+  return static_cast<int>(round_up(ceil_div(total, ceil_div(total, most)), kBlock));
+}
+
+}  // namespace
+
+Plan make_plan(const Method& method, int64_t m, int64_t n, int64_t k, const Machine& machine) {
+  Plan plan{};
+  plan.depth = even_piece(k, kMaxDepth);
+  // A residue or a double per entry. The extra line keeps a block's sums out of each other's sets.
+  plan.sum_bytes = kBlock * kBlock * (method.scheme == EmulationScheme::crt ? 1 : 8) + kCacheLine;
+  for (int side = kMaxTileSide; side == kMaxTileSide || plan.bytes > kMaxBytes; side -= kBlock) {
+    plan.tile_rows = even_piece(m, side);
+    plan.tile_cols = even_piece(n, side);
+    const int64_t rows = plan.tile_rows, cols = plan.tile_cols;
+    plan.bytes = method.terms * (rows * machine.a_bytes + cols) * plan.depth +
+                 method.sums() * plan.sum_bytes * (rows / kBlock) * (cols / kBlock);
+  }
+  // Half of L2. The rest is for the rows of A and the sums, which stream through.
+  const int64_t fitting = round_down(machine.l2_bytes / 2 / plan.depth, kBlock);
+  plan.resident_cols = even_piece(
+      plan.tile_cols, static_cast<int>(std::clamp<int64_t>(fitting, kBlock, kMaxTileSide)));
+  return plan;
+}
+
+// Splitting costs time per value of A and B, and joining per entry of C, so as a fraction of
+// DGEMM's time they go as 1 / m + 1 / n and 1 / k. The weights are a prototype's, with 15 moduli on
+// an AMX Xeon, where a cube broke even at a side of 450. Without AMX the products alone take
+// longer.
+bool beats_native(int64_t m, int64_t n, int64_t k, Isa isa) {
+  if (isa != Isa::amx || std::min({m, n, k}) <= 0) return false;
+  constexpr double kProducts = 0.36, kSplitting = 105, kJoining = 80;
+  const auto per = [](int64_t size) { return 1 / static_cast<double>(size); };
+  return kProducts + kSplitting * (per(m) + per(n)) + kJoining * per(k) < 1;
+}
+
+}  // namespace tilewright::emulation
