@@ -40,3 +40,5 @@ function(tilewright_program name)
     install(TARGETS ${target} COMPONENT programs)
   endif()
 endfunction()
+
+add_subdirectory(linpack)
