@@ -25,7 +25,7 @@ def rate(load: limits.Load) -> float:
 
 
 def measure() -> dict[str, Any]:
-    types = ("float32", "bfloat16", "int8")
+    types = ("float64", "float32", "bfloat16", "int8")
     tiles = {dtype: limits.tile_peak(dtype) for dtype in types}
     return {
         "peak_gflops": {dtype: rate(limits.vector_peak(dtype)) / 1e9 for dtype in types},

@@ -14,30 +14,29 @@
 namespace tilewright::matrix {
 namespace {
 
-// Rows that a thread claims at a time: about 0.3 ms of work, and a multiple of every tile height.
-constexpr int64_t kClaimRows = 96;
-
 template <class T>
 class Product {
  public:
-  Product(T alpha, Strided<const T> a, Strided<const T> b, T beta, Strided<T> c, Isa isa)
+  Product(T alpha, Strided<const T> a, Strided<const T> b, T beta, Strided<T> c,
+          const Context& context)
       : alpha_(alpha),
         beta_(beta),
         a_(a),
         b_(b),
         c_(c),
-        kernels_(table_for_width<DenseKernels<T>>(isa)),
-        plan_(c.rows, c.cols, a.cols, kernels_, this_cpu()),
+        context_(context),
+        threads_(threads_for(context, 2.0 * c.rows * c.cols * a.cols)),
+        kernels_(table_for_width<DenseKernels<T>>(isa_for(context))),
+        plan_(c.rows, c.cols, a.cols, threads_, kernels_, this_cpu()),
         blocks_(ceil_div(c.cols, plan_.block_cols)) {}
 
-  void run(const Context& context) const {
-    const int threads = threads_for(context, 2.0 * c_.rows * c_.cols * a_.cols);
+  void run() const {
     const int64_t block_size = plan_.depth * plan_.block_cols;
-    const Scratch scratch(context, bytes_for<Shared>(plan_, blocks_), block_size * sizeof(T),
-                          threads);
+    const Scratch scratch(context_, bytes_for<Shared>(plan_, blocks_), block_size * sizeof(T),
+                          threads_);
     Arena arena = scratch.shared();
     const Shared shared(arena, plan_, blocks_);
-    parallel(threads, [&](Team team) {
+    parallel(threads_, [&](Team team) {
       T* const panels = scratch.of_worker(team.worker).take<T>(block_size);
       for (int64_t row = 0; row < c_.rows; row += plan_.slab_rows) {
         for (int64_t k = 0; k < a_.cols; k += plan_.depth) {
@@ -57,6 +56,8 @@ class Product {
   }
 
  private:
+  static constexpr int64_t kClaimRows = DensePlan::kClaimRows;
+
   struct Slab {
     int64_t row, rows, k, depth;
   };
@@ -110,6 +111,8 @@ class Product {
   T alpha_, beta_;
   Strided<const T> a_, b_;
   Strided<T> c_;
+  const Context& context_;
+  int threads_;
   const DenseKernels<T>& kernels_;
   DensePlan plan_;
   int64_t blocks_;
@@ -132,7 +135,7 @@ void update(T alpha, Strided<const T> a, Strided<const T> b, T beta, Strided<T> 
     c = c.transposed();
   }
   if (alpha == 0 || a.cols == 0) return scale(beta, c);
-  Product<T>(alpha, a, b, beta, c, isa_for(context)).run(context);
+  Product<T>(alpha, a, b, beta, c, context).run();
 }
 
 }  // namespace

@@ -24,6 +24,7 @@ class Strips {
     }
     for (; col < matrix.cols; col += Width) {
       const Strided<T> strip = matrix.block(0, col, k, lesser(matrix.cols - col, Width));
+      if (matrix.col_stride == 1) return along_short_rows(strip, strips + col * k);
       const int64_t done = matrix.row_stride == 1 ? down_columns(strip, strips + col * k) : 0;
       by_element(strip.block(done, 0, k - done, strip.cols), strips + col * k + done * Width);
     }
@@ -59,6 +60,22 @@ class Strips {
               __builtin_prefetch(outside + kBand * matrix.row_stride + j, 0, 2);
             move<kPieceBytes>(outside + j, strips + col * k + row * Width + j);
           }
+        }
+      }
+    }
+  }
+
+  static void along_short_rows(Strided<T> strip, Packed* packed) {
+    for (int64_t row = 0; row < strip.rows; ++row, packed += Width) {
+      for (int j = 0; j < Width; j += kPiece) {
+        const int bytes = greater(lesser<int>(strip.cols - j, kPiece), 0) * sizeof(T);
+        simd::Words piece{};
+        if constexpr (kPacks) {
+          if (bytes > 0) piece = simd::load_first<simd::Words>(&strip(row, j), bytes);
+          move<kPieceBytes>(&piece, packed + j);
+        } else {
+          move<kPieceBytes>(&piece, packed + j);
+          if (bytes > 0) simd::store_first(&strip(row, j), piece, bytes);
         }
       }
     }

@@ -8,27 +8,44 @@
 
 namespace tilewright::matrix {
 
-// The fewest pieces of at most `limit` that cover `total`, made even: their size.
-inline int64_t even_piece(int64_t total, int64_t limit, int64_t step) {
-  const int64_t pieces = ceil_div(total, std::max(round_down(limit, step), step));
-  return round_up(ceil_div(total, pieces), step);
-}
+class DensePlan {
+ public:
+  // Rows that a thread claims at a time: up to 0.2 ms of work, and whole tiles at every level.
+  static constexpr int64_t kClaimRows = 96;
 
-struct DensePlan {
   template <class T>
-  DensePlan(int64_t m, int64_t n, int64_t k, const DenseKernels<T>& kernels, const Cpu& cpu) {
-    constexpr int64_t kSize = sizeof(T);
-    depth = even_piece(k, 384, 8);
-    slab_rows = even_piece(m, (16 << 20) / (depth * kSize), kernels.tile_rows);
-    block_cols =
-        even_piece(n, cpu.l2_bytes / 2 / (std::max<int64_t>(depth, 64) * kSize), kernels.tile_cols);
-    packs_b = m > 2 * kernels.tile_rows;
+  DensePlan(int64_t m, int64_t n, int64_t k, int threads, const DenseKernels<T>& kernels,
+            const Cpu& cpu) {
+    // C passes through memory once a slice and A once a block, so both sides of a block count.
+    // With 1 MiB of L2, depths from 256 to 512 are within 2% of each other.
+    depth = even_piece(k, std::clamp<int64_t>(cpu.l2_bytes / 2048, 192, 512), kDepthStep);
+    const int64_t line_bytes = depth * int64_t{sizeof(T)};
+    slab_rows = even_piece(m, kSlabBytes / line_bytes, kernels.tile_rows);
+    // A larger block gains nothing, and loses if another thread shares the core. Where the slab
+    // stays in L2 as well, a small block leaves it room.
+    const int64_t eighths = slab_rows * line_bytes <= cpu.l2_bytes / 4 ? 1 : 3;
+    int64_t cols = cpu.l2_bytes * eighths / 8 / line_bytes;
+    if (threads > 1) cols = std::min(cols, n * ceil_div(slab_rows, kClaimRows) / threads);
+    block_cols = even_piece(n, cols, kernels.tile_cols);
+    packs_b = m > 4 * kernels.tile_rows;
   }
 
   int64_t depth;       // of a slice of k. It alone affects the result's bits.
   int64_t slab_rows;   // of A, packed at a time for all threads
   int64_t block_cols;  // of B, packed at a time into one core's L2
-  bool packs_b;        // false if too few rows use it to repay that
+  bool packs_b;        // four slivers or fewer do not repay that
+
+ private:
+  // B is packed again for each slab. At this size that costs under 1%.
+  static constexpr int64_t kSlabBytes = 16 << 20;
+  static constexpr int64_t kDepthStep = 16;  // whole vectors at every level, to transpose
+
+  // The size, in whole steps, of the fewest equal pieces that cover `total` and keep to `limit`.
+  static int64_t even_piece(int64_t total, int64_t limit, int64_t step) {
+    if (total <= limit) return round_up(total, step);
+    const int64_t pieces = ceil_div(total, std::max(round_down(limit, step), step));
+    return round_up(ceil_div(total, pieces), step);
+  }
 };
 
 }  // namespace tilewright::matrix

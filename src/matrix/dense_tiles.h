@@ -1,6 +1,9 @@
 // Register tiles for dense.h: products that update the caller's C, and substitution.
 //
-// RegisterTiles serves blocks that are already in cache. Here C and A come from memory and B from
+// A tile keeps kRows x kVectors sums in registers. A step along k loads one row of a panel of B,
+// and broadcasts one value for each row from a sliver of A.
+//
+// RegisterTiles serves blocks that are already in cache. Here A and C come from memory and B from
 // L2, so A is packed into one stream, and the loop over k fetches all three ahead of their use.
 #pragma once
 
@@ -15,44 +18,38 @@ class DenseTiles {
  public:
   // The sums, a row of B and a value of A take 28 of 32 registers, or all of 16. Heights that are
   // powers of two transpose in registers, and divide the sizes of a recursive factorisation.
+  // 6 x 4 was 4% slower on Skylake, as it draws more from L2.
   static constexpr int kRows = simd::kBytes == 64 ? 8 : 4;
   static constexpr int kVectors = 3;
   static constexpr int kLanes = simd::kLanesOf<T>;
   static constexpr int kCols = kVectors * kLanes;
 
-  // Each sliver of A sweeps over all of B, and so along the rows of C.
   template <bool Packed>
   static void multiply(const DenseBlock<T>& block) {
-    const Strided<T> c = block.c;
-    const int64_t sliver = int64_t{block.k} * kRows;
-    const int64_t pace = ceil_div<int64_t>(kUnroll * kRows, ceil_div(c.cols, kCols));
-    for (int64_t row = 0; row < c.rows; row += kRows) {
-      const T* a = block.slivers + row * block.k;
-      Ahead ahead{nullptr, c.row_stride, a + sliver, pace};
-      for (int64_t col = 0; col < c.cols; col += kCols) {
-        ahead.c = col + kCols < c.cols ? &c(row, col + kCols) : &c(row + kRows, 0);
-        const Place place{a, block.b + (Packed ? col * block.k : col), &c(row, col),
-                          static_cast<int>(lesser(c.rows - row, kRows)),
-                          static_cast<int>(lesser(c.cols - col, kCols))};
-        if (place.rows > kRows / 2) {
-          tile_of<kRows, Packed>(block, place, ahead);
-        } else {
-          tile_of<kRows / 2, Packed>(block, place, ahead);
-        }
-        ahead.a += pace * (block.k / kUnroll);
+    for (int64_t row = 0; row < block.c.rows; row += kRows) {
+      if (block.c.rows - row > kRows / 2) {
+        sweep<kRows, Packed>(block, row);
+      } else {
+        sweep<kRows / 2, Packed>(block, row);
       }
     }
   }
 
-  [[gnu::flatten]] static void solve(const T* slivers, int m, bool unit_diagonal, T* panel) {
-    for (int row = 0; row < m; row += kRows) {
-      if (row == 0) {
-        Vector none[kRows][kVectors] = {};
-        substitute(none, slivers, unit_diagonal, panel);
-      } else {
-        solve_tile(slivers, row, unit_diagonal, panel);
-      }
-      slivers += (row + kRows) * kRows;
+  [[gnu::flatten]] static void solve(const T* a, int m, bool unit_diagonal, T* panel) {
+    for (int row = 0; row < m; row += kRows, a += kRows * kRows) {
+      Vector sums[kRows][kVectors] = {};
+      T* const x = panel + row * kCols;
+      for (const T* b = panel; b != x;) turn<true>(sums, a, b, kCols);
+      // What is left of the sliver is the square on the diagonal.
+      for_each(sums, [&](Vector& sum, int r, int col) {
+        sum = simd::load<Vector>(x + r * kCols + col) - sum;
+#pragma GCC unroll 8
+        for (int above = 0; above < kRows; ++above) {
+          if (above < r) sum -= a[above * kRows + r] * sums[above][col / kLanes];
+        }
+        if (!unit_diagonal) sum /= a[r * kRows + r];
+        simd::store(x + r * kCols + col, sum);
+      });
     }
   }
 
@@ -73,25 +70,12 @@ class DenseTiles {
   using Vector = simd::Reals<T>;
 
   static constexpr int kPerLine = kCacheLine / sizeof(T);
-  // Steps along k per turn of the loop, which a core that issues four instructions a cycle needs.
+  // Steps per turn of the loop over k. Where another thread shares the core, every instruction
+  // counts: one step is 8% slower. So is the room for decoded ones: eight are 4% slower.
   static constexpr int kUnroll = 4;
-  // How many steps ahead the operands are fetched into L1: several times L2's latency.
-  static constexpr int kLead = 8;
-
-  struct Place {
-    const T* a;
-    const T* b;
-    T* c;
-    int rows, cols;
-  };
-
-  // What to fetch into L2: the next tile of C, and this tile's share of the next sliver.
-  struct Ahead {
-    const T* c;
-    int64_t c_stride;
-    const T* a;
-    int64_t pace;  // elements of A per turn
-  };
+  // How many steps ahead the operands are fetched into L1: about three times L2's latency.
+  static constexpr int kLead = 256 / simd::kBytes;
+  static constexpr int kToL2 = 2;  // as __builtin_prefetch's locality
 
   template <int Rows, int Vectors>
   TILEWRIGHT_INLINE static void for_each(Vector (&sums)[Rows][Vectors], auto visit) {
@@ -107,124 +91,110 @@ class DenseTiles {
     Vector b_row[Vectors];
 #pragma GCC unroll 4
     for (int v = 0; v < Vectors; ++v) b_row[v] = simd::load<Vector>(b + v * kLanes);
-    for_each(sums, [&](Vector& sum, int r, int col) { sum += a[r] * b_row[col / kLanes]; });
+    // The load ports have time to spare one row its broadcast, but not two.
+    for_each(sums, [&](Vector& sum, int r, int col) {
+      sum = r + 1 < Rows ? simd::add_product(sum, a[r], b_row[col / kLanes])
+                         : simd::add_product_from(sum, a + r, b_row[col / kLanes]);
+    });
   }
 
-  // kUnroll steps. Rows of a B that is not packed are fetched for the next tile instead.
+  // kUnroll steps, which fetch each line once. A B that is not packed is fetched along its rows.
   template <bool Packed, int Rows, int Vectors>
   TILEWRIGHT_INLINE static void turn(Vector (&sums)[Rows][Vectors], const T*& a, const T*& b,
                                      int64_t b_stride) {
 #pragma GCC unroll 4
-    for (int s = 0; s < kUnroll; ++s) {
-      if (s * kRows % kPerLine == 0) __builtin_prefetch(a + kLead * kRows);
+    for (int s = 0; s < kUnroll; ++s, a += kRows, b += b_stride) {
+      if (Packed && s * kRows % kPerLine == 0) __builtin_prefetch(a + kLead * kRows);
 #pragma GCC unroll 4
       for (int col = 0; col < Vectors * kLanes; col += kLanes) {
-        if constexpr (Packed) {
-          if ((s * kCols + col) % kPerLine == 0) __builtin_prefetch(b + kLead * kCols + col);
-        } else {
-          if (col % kPerLine == 0) __builtin_prefetch(b + kCols + col);
+        if (((Packed ? s * kCols : 0) + col) % kPerLine == 0) {
+          __builtin_prefetch(b + (Packed ? kLead : 1) * kCols + col);
         }
       }
       step(sums, a, b);
-      a += kRows;
-      b += b_stride;
     }
   }
 
+  // One sliver of A passes all of B, and so runs along rows of C. Only its last tile is narrow.
   template <int Rows, bool Packed, int Vectors = kVectors>
-  TILEWRIGHT_INLINE static void tile_of(const DenseBlock<T>& block, const Place& place,
-                                        const Ahead& ahead) {
+  TILEWRIGHT_INLINE static void sweep(const DenseBlock<T>& block, int64_t row, int64_t col = 0) {
+    const int64_t count = ceil_div(block.c.cols - col, kLanes) / Vectors;
+    if (count > 0) tiles<Rows, Vectors, Packed>(block, row, col, static_cast<int>(count));
     if constexpr (Packed && Vectors > 1) {
-      if (place.cols <= (Vectors - 1) * kLanes)
-        return tile_of<Rows, Packed, Vectors - 1>(block, place, ahead);
+      col += count * kCols;
+      if (col < block.c.cols) sweep<Rows, Packed, Vectors - 1>(block, row, col);
     }
-    tile<Rows, Vectors, Packed>(block, place, ahead);
   }
 
   template <int Rows, int Vectors, bool Packed>
-  [[gnu::noinline, gnu::flatten]] static void tile(const DenseBlock<T>& block, const Place& place,
-                                                   const Ahead& next) {
-    Vector sums[Rows][Vectors] = {};
-    const T* a = place.a;
-    const T* b = place.b;
-    const int64_t b_stride = Packed ? kCols : block.b_stride;
-    Ahead ahead = next;
-    int turns = block.k / kUnroll;
-    // A row of C per turn: all at once, their misses would hold up those of B.
-    for (int r = 0; r < Rows && turns > 0; ++r, --turns, ahead.c += ahead.c_stride) {
+  [[gnu::noinline, gnu::flatten]] static void tiles(const DenseBlock<T>& block, int64_t row,
+                                                    int64_t col, int count) {
+    const int k = block.k;
+    const int64_t b_stride = Packed ? kCols : block.b_stride, c_stride = block.c.row_stride;
+    const bool whole_rows = row + Rows <= block.c.rows && block.c.col_stride == 1;
+    const T* const sliver = block.slivers + row * k;
+    const T* const turns_end = sliver + round_down(k, kUnroll) * kRows;
+    // The next sliver is fetched at a pace that spreads it over all these tiles. The next tile of
+    // C is fetched a row at intervals: all at once, its misses would hold up those of B.
+    const T* next_a = sliver + k * kRows;
+    const int pace = ceil_div(kUnroll * kRows, count);
+    const int interval = ceil_div(k / kUnroll, Rows) * kUnroll * kRows;
+    for (; count > 0; --count, col += kCols) {
+      Vector sums[Rows][Vectors] = {};
+      const T* a = sliver;
+      const T* b = block.b + (Packed ? col * k : col);
+      T* const c = &block.c(row, col);
+      const T* next_c = col + kCols < block.c.cols ? c + kCols : c - col + kRows * c_stride;
+      for (; a != turns_end; next_c += c_stride) {
 #pragma GCC unroll 4
-      for (int col = 0; col < kCols; col += kPerLine) __builtin_prefetch(ahead.c + col, 0, 2);
-      __builtin_prefetch(ahead.c + kCols - 1, 0, 2);
-      __builtin_prefetch(ahead.a, 0, 2);
-      ahead.a += ahead.pace;
-      turn<Packed>(sums, a, b, b_stride);
-    }
-    for (; turns > 0; --turns) {
-      __builtin_prefetch(ahead.a, 0, 2);
-      ahead.a += ahead.pace;
-      turn<Packed>(sums, a, b, b_stride);
-    }
-    for (int left = block.k % kUnroll; left > 0; --left, a += kRows, b += b_stride)
-      step(sums, a, b);
+        for (int j = 0; j < kCols; j += kPerLine) __builtin_prefetch(next_c + j, 0, kToL2);
+        __builtin_prefetch(next_c + kCols - 1, 0, kToL2);
+        const T* const stop = lesser(turns_end, a + interval);
+        do {
+          if constexpr (Packed) __builtin_prefetch(next_a, 0, kToL2);
+          next_a += pace;
+          turn<Packed>(sums, a, b, b_stride);
+        } while (a != stop);
+      }
+      for (; a != sliver + k * kRows; a += kRows, b += b_stride) step(sums, a, b);
 
-    if (place.rows < Rows || place.cols < Vectors * kLanes || block.c.col_stride != 1) {
-      T spilt[Rows][kCols];
-      for_each(sums, [&](Vector& sum, int r, int col) { simd::store(&spilt[r][col], sum); });
-      return update_edge(block, place, spilt);
-    }
-    const T alpha = block.alpha, beta = block.beta;
-    const int64_t stride = block.c.row_stride;
-    T* const c = place.c;
-    if (beta == 0) {
-      for_each(sums, [&](Vector& sum, int r, int col) {
-        simd::store(c + r * stride + col, alpha * sum);
-      });
-    } else {
-      // All loads come first: one would wait on a store that is a multiple of 4 KiB away.
-      for_each(sums, [&](Vector& sum, int r, int col) {
-        sum = alpha * sum + beta * simd::load<Vector>(c + r * stride + col);
-      });
-      for_each(sums, [&](Vector& sum, int r, int col) { simd::store(c + r * stride + col, sum); });
-    }
-  }
-
-  [[gnu::noinline]] static void update_edge(const DenseBlock<T>& block, const Place& place,
-                                            const T (*sums)[kCols]) {
-    const T alpha = block.alpha, beta = block.beta;
-    const int64_t stride = block.c.col_stride;
-    for (int r = 0; r < place.rows; ++r) {
-      T* const row = place.c + r * block.c.row_stride;
-      for (int col = 0; col < place.cols; ++col) {
-        T& c = row[col * stride];
-        c = beta == 0 ? alpha * sums[r][col] : alpha * sums[r][col] + beta * c;
+      for_each(sums, [alpha = block.alpha](Vector& sum, int, int) { sum *= alpha; });
+      if (whole_rows && col + Vectors * kLanes <= block.c.cols) {
+        update(sums, block.beta, c, c_stride);
+      } else {
+        T spilt[Rows][kCols];
+        for_each(sums, [&](Vector& sum, int r, int j) { simd::store(&spilt[r][j], sum); });
+        update_edge(spilt, block.beta,
+                    block.c.block(row, col, lesser(block.c.rows - row, Rows),
+                                  lesser(block.c.cols - col, kCols)));
       }
     }
   }
 
-  // The panel's rows from `row`, given that those above them are solved.
-  [[gnu::noinline, gnu::flatten]] static void solve_tile(const T* a, int row, bool unit_diagonal,
-                                                         T* panel) {
-    Vector sums[kRows][kVectors] = {};
-    const T* b = panel;
-    T* const x = panel + row * kCols;
-    do {
-      turn<true>(sums, a, b, kCols);
-    } while (b != x);
-    substitute(sums, a, unit_diagonal, x);
+  // c = sums + beta c. All loads come first, or each would wait on stores 4 KiB away.
+  template <int Rows, int Vectors>
+  TILEWRIGHT_INLINE static void update(Vector (&sums)[Rows][Vectors], T beta, T* c,
+                                       int64_t stride) {
+    const auto for_each_place = [&](auto visit) {
+      T* line = c;
+      for_each(sums, [&](Vector& sum, int r, int col) {
+        if (col == 0 && r > 0) line += stride;
+        asm volatile("" : "+r"(line));  // or g++ works out every address before the loop over k
+        visit(sum, line + col);
+      });
+    };
+    if (beta != 0)
+      for_each_place(
+          [&](Vector& sum, T* at) { sum = simd::add_product(sum, beta, simd::load<Vector>(at)); });
+    for_each_place([](Vector& sum, T* at) { simd::store(at, sum); });
   }
 
-  // x = L^-1 (x - sums), for the square L that ends a sliver.
-  TILEWRIGHT_INLINE static void substitute(Vector (&sums)[kRows][kVectors], const T* square,
-                                           bool unit_diagonal, T* x) {
-    for_each(sums, [&](Vector& sum, int r, int col) {
-      sum = simd::load<Vector>(x + r * kCols + col) - sum;
-#pragma GCC unroll 8
-      for (int above = 0; above < kRows; ++above) {
-        if (above < r) sum -= square[above * kRows + r] * sums[above][col / kLanes];
-      }
-      if (!unit_diagonal) sum /= square[r * kRows + r];
-      simd::store(x + r * kCols + col, sum);
-    });
+  // The same for part of a tile, or a C with no contiguous side.
+  [[gnu::noinline]] static void update_edge(const T (*sums)[kCols], T beta, Strided<T> c) {
+    for (int r = 0; r < c.rows; ++r) {
+      for (int j = 0; j < c.cols; ++j)
+        c(r, j) = beta == 0 ? sums[r][j] : sums[r][j] + beta * c(r, j);
+    }
   }
 };
 

@@ -10,6 +10,7 @@
 #include "core/check.h"
 #include "core/cpu.h"
 #include "core/parallel.h"
+#include "matrix/dense.h"
 #include "matrix/kernel.h"
 
 namespace tilewright::matrix {
@@ -41,6 +42,11 @@ int piece(int64_t total, int size, int64_t index) {
   return static_cast<int>(std::min<int64_t>(size, total - index * size));
 }
 
+template <class T>
+Strided<T> strided(const auto& x) {
+  return {reinterpret_cast<T*>(x.data), x.shape[0], x.shape[1], x.strides[0], x.strides[1]};
+}
+
 // A factor, indexed as the product sees it.
 struct Operand {
   Array stored;
@@ -51,6 +57,10 @@ struct Operand {
     return {form == Form::plain ? stored.at(row, col) : stored.at(col, row), stored.dtype,
             stored.byte_stride(0)};
   }
+  Strided<const double> doubles() const {
+    const auto matrix = strided<const double>(stored);
+    return form == Form::plain ? matrix : matrix.transposed();
+  }
 };
 
 }  // namespace
@@ -59,10 +69,15 @@ void gemm(const Factor& a_view, const Factor& b_view, const Tensor& c_view,
           const Context& context) {
   const Checker check("gemm");
   const Checker::Shape any = {{"rows"}, {"columns"}};
-  const Operand a{check.input("a", a_view.matrix, kFloats, any), a_view.form};
+  const Checker::Types types = {DType::f64, DType::f32, DType::bf16, DType::f16};
+  const Operand a{check.input("a", a_view.matrix, types, any), a_view.form};
   const Operand b{check.input("b", b_view.matrix, {a.stored.dtype}, any), b_view.form};
   const int64_t m = a.size(0), n = b.size(1), k = a.size(1);
   check.that(b.size(0) == k, "b must have k = ", k, " as a does, got ", b.size(0));
+  if (a.stored.dtype == DType::f64) {
+    const MutableArray c = check.output("c", c_view, {DType::f64}, {{"m", m}, {"n", n}});
+    return gemm(1.0, a.doubles(), b.doubles(), 0.0, strided<double>(c), context);
+  }
   const MutableArray c = check.output("c", c_view, kFloats, {{"m", m}, {"n", n}});
 
   const Kernel kernel(a.stored.dtype, isa_for(context));

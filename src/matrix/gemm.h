@@ -12,7 +12,8 @@ struct Factor {
 };
 
 // c [m, n] = a [m, k] b [k, n], summed in f32. a and b share one of f32, bf16 and f16, and c is
-// any of them. The result does not depend on the number of threads.
+// any of them. Or all three are f64, as are the sums. The result does not depend on the number of
+// threads.
 void gemm(const Factor& a, const Factor& b, const Tensor& c, const Context& context = {});
 
 }  // namespace tilewright::matrix

@@ -3,11 +3,14 @@
 //
 // A triangle that fits L2 is packed once. A thread packs one panel of B's columns, solves it with
 // the products' register tiles, and unpacks it. Larger triangles are halved around a product.
+#include <algorithm>
+
+#include "core/cpu.h"
 #include "core/dispatch.h"
 #include "core/parallel.h"
 #include "core/workspace.h"
 #include "matrix/dense.h"
-#include "matrix/dense_plan.h"
+#include "matrix/dense_tables.h"
 
 namespace tilewright::matrix {
 namespace {

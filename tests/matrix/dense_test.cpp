@@ -168,7 +168,7 @@ class Dense : public test::OnLevel {
 };
 
 TEST_P(Dense, ProductsAroundEveryTileEdge) {
-  for (const int m : {0, 1, 2, 3, 4, 5, 7, 8, 9, 16, 17}) {
+  for (const int m : {0, 1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 32, 33}) {
     for (const int n : {0, 1, 2, 4, 5, 6, 7, 8, 11, 12, 13, 16, 23, 24, 25, 32, 47, 48, 49}) {
       const int k = std::array{1, 3, 4, 5, 8, 17}[(m + n) % 6];
       check_products({m, n, k}, {any_order(), any_order(), Order::rows}, -1, n % 3);
@@ -179,7 +179,7 @@ TEST_P(Dense, ProductsAroundEveryTileEdge) {
 TEST_P(Dense, ProductsInEveryOrientation) {
   for (const Order a : kOrders) {
     for (const Order b : kOrders) {
-      for (const Order c : kOrders) check_products({17, 50, 35}, {a, b, c}, 0.3, -1.7);
+      for (const Order c : kOrders) check_products({33, 50, 19}, {a, b, c}, 0.3, -1.7);
     }
   }
 }
@@ -195,12 +195,12 @@ TEST_P(Dense, ZerosKeepBlasRules) {
 }
 
 TEST_P(Dense, LargeProductsSpanSlicesBlocksAndClaims) {
-  for (const Sides sides : {Sides{9, 25, 384},
-                            {9, 25, 385},
+  for (const Sides sides : {Sides{9, 25, 512},
+                            {9, 25, 513},
                             {5, 49, 1100},
                             {97, 30, 70},
                             {3, 4500, 40},
-                            {17, 800, 390},
+                            {33, 400, 390},
                             {200, 100, 90}}) {
     check_products(sides, {any_order(), Order::rows, Order::rows}, 0.3, 0);
     check_products({sides.n, sides.m, sides.k}, {any_order(), any_order(), Order::columns}, -1,
@@ -209,7 +209,7 @@ TEST_P(Dense, LargeProductsSpanSlicesBlocksAndClaims) {
 }
 
 TEST_P(Dense, LargeProductsSpanSlabsInBoundedMemory) {
-  check_product<double>({6000, 2, 384}, {Order::columns, Order::rows, Order::rows}, 1, 0.5);
+  check_product<double>({11000, 2, 192}, {Order::columns, Order::rows, Order::rows}, 1, 0.5);
 
   const double one = 1;
   std::vector<double> c(2 * 12000);

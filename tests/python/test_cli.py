@@ -38,6 +38,7 @@ def test_info_obeys_the_environment():
     facts = json.loads(done.stdout)
     assert (facts["isa"], facts["threads"]) == ("portable", 1)
     assert facts["peak_gflops"]["float32"] > 0
+    assert facts["peak_gflops"]["float64"] > 0
     assert "Vector peak" in run("info")
 
 

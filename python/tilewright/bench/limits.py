@@ -44,7 +44,7 @@ def vector_peak(dtype: str) -> Load:
 
 
 def tile_peak(dtype: str) -> Load | None:
-    if dtype in ("float32", "float16") or _core.describe()["isa"] != "amx":
+    if dtype in ("float64", "float32", "float16") or _core.describe()["isa"] != "amx":
         return None
     return Load.of(f"{dtype} tile peak", partial(_core.peak_loop, dtype, _PEAK_ROUNDS, {}))
 
