@@ -77,6 +77,7 @@ if(TILEWRIGHT_MODELS)
   # Unswitching these loops, with vectors that are modelled lane by lane, takes a minute.
   file(GLOB norm_stages ${PROJECT_SOURCE_DIR}/src/ops/rmsnorm/cpu/*_stages.cpp)
   set_source_files_properties(${norm_stages} PROPERTIES COMPILE_OPTIONS -O1)
+  set_source_files_properties(${PROJECT_SOURCE_DIR}/src/matrix/dense_kernels.cpp PROPERTIES COMPILE_OPTIONS -O1)
   target_sources(modelled_tests PRIVATE support/models/detect_cpu.cpp ${modelled_objects})
   target_link_libraries(modelled_tests PRIVATE tilewright_drivers)
 endif()
