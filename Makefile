@@ -2,6 +2,7 @@
 # make test           lint, then the C++ tests (native, modelled, under qemu) and the Python tests
 # make sanitize       the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
 # make test-install   install from a wheel, from git and with CMake, and use each
+# make test-cluster   as root: bring clusters up, run Linpack across their nodes, take them down
 # make format         rewrite the sources as the formatters want them
 
 export PYTHON ?= python3
@@ -26,7 +27,7 @@ CXX_FILES = $(shell find include src programs tests examples -name '*.h' -o -nam
 
 .NOTPARALLEL:
 .PHONY: run test lint test-cpp test-debug test-python sanitize test-install format clean
-.PHONY: build-tools test-tools build-checked
+.PHONY: test-cluster build-tools test-tools build-checked
 
 run: .venv/build-ready
 	$(INSTALL) -Ccmake.define.TILEWRIGHT_TESTS=OFF -Ccmake.define.TILEWRIGHT_WERROR=OFF
@@ -68,6 +69,10 @@ sanitize: test-tools
 
 test-install: build-tools
 	tests/install/run.sh
+
+test-cluster: build-checked
+	@tools/cluster-packages.sh $(BIN)/python
+	$(BIN)/pytest -q tests/cluster
 
 format: .venv/test-ready
 	$(BIN)/ruff format

@@ -42,3 +42,4 @@ function(tilewright_program name)
 endfunction()
 
 add_subdirectory(linpack)
+add_subdirectory(cluster)

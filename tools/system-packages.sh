@@ -16,6 +16,9 @@ program mpirun openmpi-bin
 program mpicxx libopenmpi-dev
 header CLI/Version.hpp libcli11-dev
 header nlohmann/json_fwd.hpp nlohmann-json3-dev
+program pkg-config pkgconf
+header fuse3/fuse_opt.h libfuse3-dev
+header nfsc/libnfs-zdr.h libnfs-dev
 if [ "$1" = test ]; then
   program git git
   program ccache ccache

@@ -12,7 +12,7 @@ from tilewright._extras import MissingExtraError
 
 # Read before any OpenMP runtime is loaded: under OMP_PROC_BIND that pins this thread to one core,
 # and a program would inherit the pinning.
-_CPUS_AT_START = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+CPUS_AT_START = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,16 @@ PROGRAMS = {
 }
 
 
-def path(name: str) -> Path:
-    """The executable of a program. If it was not built, the error says what to install."""
+def location(name: str) -> Path:
+    """Where an executable is, if it was built."""
     module = find_spec("tilewright._core")
     assert module is not None
-    executable = Path(str(module.origin)).parent / "bin" / f"tilewright-{name}"
+    return Path(str(module.origin)).parent / "bin" / f"tilewright-{name}"
+
+
+def path(name: str) -> Path:
+    """The executable of a program. If it was not built, the error says what to install."""
+    executable = location(name)
     if not executable.exists():
         program = PROGRAMS[name]
         raise MissingExtraError(
@@ -46,8 +51,8 @@ def path(name: str) -> Path:
 def execute(name: str, arguments: Sequence[str]) -> NoReturn:
     """Becomes the program, so that a launcher's signals and its exit status need no relay."""
     executable = path(name)
-    if _CPUS_AT_START:
-        os.sched_setaffinity(0, _CPUS_AT_START)
+    if CPUS_AT_START:
+        os.sched_setaffinity(0, CPUS_AT_START)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     os.execv(executable, [executable, *arguments])

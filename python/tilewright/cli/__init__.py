@@ -1,7 +1,6 @@
 """The `tilewright` command. Each module here defines commands and imports its work lazily."""
 
 import sys
-from functools import partial
 
 import typer
 
@@ -9,6 +8,8 @@ from tilewright import _programs
 from tilewright._extras import MissingExtraError
 from tilewright.cli import (
     chat,
+    cluster,
+    cluster_jobs,
     evaluate,
     generate,
     hstu_plan,
@@ -38,9 +39,18 @@ hstu.command()(recommender.train)
 hstu.command()(recommender.recommend)
 hstu.command()(hstu_plan.plan)
 app.add_typer(hstu, name="hstu")
+nodes = typer.Typer(help="Run a four-node Slurm cluster on this machine.", no_args_is_help=True)
+nodes.command()(cluster.up)
+nodes.command()(cluster.status)
+nodes.command(context_settings={"allow_interspersed_args": False})(cluster.run)
+nodes.command()(cluster_jobs.submit)
+nodes.command()(cluster.down)
+nodes.command()(cluster_jobs.model)
+nodes.command()(cluster_jobs.check_model)
+app.add_typer(nodes, name="cluster")
 # Only for the list of commands: main() starts a program before any argument is parsed.
 for name, program in _programs.PROGRAMS.items():
-    app.command(name, help=program.summary)(partial(_programs.execute, name, ()))
+    app.command(name, help=program.summary)(lambda: None)
 
 
 def main() -> None:

@@ -1,7 +1,6 @@
 """`tilewright hstu plan`."""
 
 import json
-import re
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,7 +14,7 @@ from tilewright import _core, _machine
 from tilewright._files import replacing
 from tilewright.bench import limits
 from tilewright.bench.hstu.workloads import WORKLOADS, Workload
-from tilewright.cli.options import AsJson, Force, Plot, check_plot
+from tilewright.cli.options import AsJson, Force, Plot, check_plot, whole_numbers
 from tilewright.hstu import planning
 
 _BATCHES = {name: batch for name, batch in WORKLOADS.items() if not batch.new_tokens}
@@ -78,17 +77,9 @@ def plan(
         _plot(result, plot)
 
 
-def _counts(option: str, text: str) -> tuple[int, ...]:
-    if not re.fullmatch(r"[\[(]?\s*([0-9]{1,18}([,;\s]+|(?=[\])]?$)))+[\])]?", text.strip()):
-        raise ValueError(f"plan: {option} must be whole numbers and commas, got {text!r}")
-    if re.search(r"[0-9],0[0-9]{2}\b", text):  # 2,048 is not the lengths 2 and 48
-        raise ValueError(f"plan: {option} must have no thousands separators, got {text!r}")
-    return tuple(map(int, re.findall("[0-9]+", text)))
-
-
 def _batch(lengths: str | None, workload: str | None, targets: str | None) -> Workload:
     if lengths is not None and workload is None:
-        sizes = _counts("--lengths", lengths)
+        sizes = whole_numbers("plan: --lengths", lengths)
         batch = Workload(1, 64, max(sizes), sizes, (0,) * len(sizes))
     elif lengths is None and workload in _BATCHES:
         batch = _BATCHES[workload]
@@ -96,7 +87,7 @@ def _batch(lengths: str | None, workload: str | None, targets: str | None) -> Wo
         raise ValueError(f"plan: give either --lengths, or --workload {'|'.join(_BATCHES)}")
     if targets is None:
         return batch
-    counts = _counts("--targets", targets)
+    counts = whole_numbers("plan: --targets", targets)
     counts *= len(batch.lengths) if len(counts) == 1 else 1
     if len(counts) != len(batch.lengths) or any(map(int.__gt__, counts, batch.lengths)):
         raise ValueError(
