@@ -133,14 +133,12 @@ def _munge_test(nodes: list[Machine]) -> Callable[[Machine], None]:
             raise ClusterError(f"{services.MUNGE_KEY} is not the key of the other nodes")
         if node not in credentials:
             raise ClusterError("munged does not answer; its log is in /var/log/munge there")
+
+        def decode(peer: Machine) -> None:
+            peer.run("unmunge", stdin=credentials[node], seconds=SECONDS)
+
         # A daemon keeps the key that it started with, whatever the file says now.
-        peers = [peer for peer in credentials if peer != node]
-        refusals = [
-            _complaint(
-                lambda peer: peer.run("unmunge", stdin=credentials[node], seconds=SECONDS), peer
-            )
-            for peer in peers
-        ]
+        refusals = [_complaint(decode, peer) for peer in credentials if peer != node]
         if refusals and all(refusals):
             raise ClusterError(f"munged runs with another key than the other nodes: {refusals[0]}")
 

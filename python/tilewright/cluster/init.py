@@ -16,7 +16,7 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import chdir, suppress
 from functools import partial
 from pathlib import Path
 from typing import NoReturn, TypedDict
@@ -26,6 +26,7 @@ MNT_DETACH = 0x2
 NEW_MOUNT, NEW_UTS, NEW_IPC, NEW_PID, NEW_NET = (1 << bit for bit in (17, 26, 27, 29, 30))
 DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "fuse")
 HOST = "/run/host"  # the host's root, while a node is being built
+EMPTY = "/run/empty"
 STATE = "/srv/cluster"  # the cluster's folder, on the first node
 PROBE = ".tilewright-status-"  # starts the names of the files that `status` writes and removes
 
@@ -103,6 +104,11 @@ def _show(folders: dict[str, str]) -> None:
     for real in reals:
         _bind(real, real)
         _system("mount", None, real, None, MS_REMOUNT | MS_BIND | MS_RDONLY, None)
+        if Path(real).stat().st_mode & 0o005 != 0o005:
+            # Private, as mktemp makes them. An empty layer on top lends the folder its own mode.
+            Path(EMPTY).mkdir(exist_ok=True)
+            with chdir(real):  # no path has to be escaped then
+                _mount("overlay", real, f"lowerdir={EMPTY}:.", MS_RDONLY)
 
 
 def _node(plan: Plan, index: int) -> NoReturn:

@@ -34,6 +34,10 @@ class ClusterError(RuntimeError):
     """A step failed. The message names the machine where that is known."""
 
 
+def _as(user: str) -> list[str]:
+    return ["setpriv", f"--reuid={user}", f"--regid={user}", "--init-groups", "--"]
+
+
 @dataclass(frozen=True)
 class Machine:
     """A node or the switch, known by its first process."""
@@ -56,15 +60,20 @@ class Machine:
             *("timeout", "--verbose", "--kill-after=2", *["--foreground"] * terminal, str(seconds)),
             *("env", "--default-signal", f"--chdir={'/' if root else SHARED}"),
             *(f"USER={user}", f"LOGNAME={user}", f"HOME={home}", "SHELL=/bin/bash"),
-            *("setpriv", f"--reuid={user}", f"--regid={user}", "--init-groups", "--"),
+            *_as(user),
             *map(str, words),
         ]
 
     def read(
-        self, *words: object, stdin: bytes = b"", root: bool = True, seconds: int = STEP_SECONDS
+        self,
+        *words: object,
+        stdin: bytes = b"",
+        root: bool = True,
+        seconds: int = STEP_SECONDS,
+        label: str = "",
     ) -> bytes:
         """The output of a command that must succeed."""
-        program = Path(str(words[0])).name
+        program = label or Path(str(words[0])).name
         late = ClusterError(f"{program} on {self.name} did not finish in {seconds} s")
         try:
             done = subprocess.run(
@@ -90,10 +99,11 @@ class Machine:
     ) -> str:
         return os.fsdecode(self.read(*words, stdin=os.fsencode(stdin), root=root, seconds=seconds))
 
-    def start(self, *words: object) -> None:
+    def start(self, *words: object, user: str = "root") -> None:
         """Starts a daemon that forks. It gets a log, so that it does not hold our pipes."""
-        log = f"/var/log/{Path(str(words[0])).name}.log"
-        self.run("sh", "-c", '"$@" >>"$0" 2>&1 || { tail -n 5 "$0" >&2; exit 1; }', log, *words)
+        name = Path(str(words[0])).name
+        script = '"$@" >>"$0" 2>&1 || { tail -n 5 "$0" >&2; exit 1; }'
+        self.read("sh", "-c", script, f"/var/log/{name}.log", *_as(user), *words, label=name)
 
     def write(self, path: str, text: str | bytes, mode: int = 0o644, owner: str = "root") -> None:
         """Replaces a file from inside the node, where no link can lead back to the host."""

@@ -81,7 +81,7 @@ def start_munge(cluster: Cluster) -> None:
     def start(node: Machine) -> None:
         node.make_folders("/run/munge", "/var/lib/munge", "/var/log/munge", owner="munge")
         node.write(MUNGE_KEY, key, 0o400, "munge")
-        node.start("setpriv", "--reuid=munge", "--regid=munge", "--init-groups", "munged")
+        node.start("munged", user="munge")
 
     on_each(cluster.nodes(), start)
 
