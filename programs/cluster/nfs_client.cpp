@@ -93,7 +93,7 @@ int read_folder(const char* path, void* out, fuse_fill_dir_t add, off_t, fuse_fi
       struct stat facts{};
       facts.st_ino = entry->inode;
       facts.st_mode = entry->mode;
-      add(out, entry->name, &facts, 0, fuse_fill_dir_flags{});
+      add(out, entry->name, &facts, 0, static_cast<fuse_fill_dir_flags>(0));
     }
     nfs_closedir(nfs, folder);
     return 0;
