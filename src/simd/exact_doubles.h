@@ -27,11 +27,15 @@ inline constexpr double kIntegerShift = 0x1.8p52;
 
 TILEWRIGHT_INLINE Doubles nearest_integer(Doubles x) { return (x + kIntegerShift) - kIntegerShift; }
 
-// x 2^e for an integer e of any size, in two steps. It rounds once unless 0 < |x| < 1.
+// x 2^e, rounded once, for an integer e of any size and an x that is 0 or at least 1 in size.
 TILEWRIGHT_INLINE Doubles times_two_to(Doubles x, Doubles e) {
+#if defined(__AVX512F__) && TILEWRIGHT_VECTOR_BYTES == 64
+  return _mm512_scalef_pd(x, e);
+#else
   const Doubles first = clamp(e, -1022, 1023), second = clamp(e - first, -1022, 1023);
   return x * as<Doubles>(as<Quads>(first + (kIntegerShift + 1023)) << 52) *
          as<Doubles>(as<Quads>(second + (kIntegerShift + 1023)) << 52);
+#endif
 }
 
 // With one rounding, also where that takes a call into libm.
@@ -53,6 +57,13 @@ TILEWRIGHT_INLINE Words even_lanes(Words a, Words b,
   return __builtin_shufflevector(a, b, (2 * Lane)...);
 }
 
+template <int Half, int... Lane>
+TILEWRIGHT_INLINE Doubles interleave(Doubles a, Doubles b,
+                                     std::integer_sequence<int, Lane...> /*lanes*/) {
+  return __builtin_shufflevector(a, b,
+                                 ((Half * kDoubleLanes + Lane) / 2 + Lane % 2 * kDoubleLanes)...);
+}
+
 }  // namespace detail
 
 // The low word of each lane of a, and then of b.
@@ -60,25 +71,21 @@ TILEWRIGHT_INLINE Words low_words(Quads a, Quads b) {
   return detail::even_lanes(as<Words>(a), as<Words>(b), detail::Lanes{});
 }
 
-// Byte 0, 1, 2 or 3 of each word.
-TILEWRIGHT_INLINE IntVec signed_byte(Words v, int byte) {
-  return as<IntVec>(v << (24 - 8 * byte)) >> 24;
+// The signed low `Bits` bits of the even or the odd words. They are put into a double's fraction,
+// which takes two instructions where a conversion of this kind takes four.
+template <int Bits>
+TILEWRIGHT_INLINE Doubles to_doubles(Words v, int odd) {
+  constexpr uint64_t kSign = uint64_t{1} << (Bits - 1);
+  const int at = Bits <= 20 ? 32 * odd : 0;
+  const Quads field = (as<Quads>(v) >> (32 * odd - at)) & (2 * kSign - 1) << at;
+  const uint64_t zero = as<uint64_t>(at == 0 ? 0x1p52 : 0x1p20) | kSign << at;
+  return as<Doubles>(field ^ zero) - as<double>(zero);
 }
 
-// The lower or the upper half of the lanes. g++ 12 would convert it in two pieces, and join them.
-TILEWRIGHT_INLINE Doubles to_doubles(IntVec v, int half) {
-#if defined(__AVX512F__) && TILEWRIGHT_VECTOR_BYTES == 64
-  return _mm512_cvtepi32_pd(half == 0 ? _mm512_castsi512_si256(as<__m512i>(v))
-                                      : _mm512_extracti64x4_epi64(as<__m512i>(v), 1));
-#elif defined(__AVX2__) && TILEWRIGHT_VECTOR_BYTES == 32
-  return _mm256_cvtepi32_pd(half == 0 ? _mm256_castsi256_si128(as<__m256i>(v))
-                                      : _mm256_extracti128_si256(as<__m256i>(v), 1));
-#else
-  struct Parts {
-    int32_t __attribute__((vector_size(kBytes / 2))) of[2];
-  };
-  return convert<Doubles>(as<Parts>(v).of[half]);
-#endif
+// Undoes that division: the lower or the upper half of even[0], odd[0], even[1], odd[1], ...
+template <int Half>
+TILEWRIGHT_INLINE Doubles interleave(Doubles even, Doubles odd) {
+  return detail::interleave<Half>(even, odd, std::make_integer_sequence<int, kDoubleLanes>{});
 }
 
 }  // namespace TILEWRIGHT_LEVEL

@@ -11,15 +11,17 @@ using simd::Doubles;
 constexpr int kLanes = simd::kDoubleLanes;
 
 void join_digits(const BlockSums& from, const Series& series, double* to) {
+  // Lifts any sum that is not 0 above 1, so that scaling it rounds once.
+  constexpr double kLift = 0x1p400, kLiftBits = 400;
   for (int row = 0; row < from.rows; ++row) {
     for (int col = 0; col < from.cols; col += kLanes) {
       const int at = row * kBlock + col;
       Doubles z{};
       for (int t = series.length - 1; t >= 0; --t)
         z = z * series.ratio + simd::load<Doubles>(from.data + t * from.stride + 8 * at);
-      const Doubles exponent =
-          series.exponent - from.row_shifts[row] - simd::load<Doubles>(from.col_shifts + col);
-      simd::store(to + at, simd::times_two_to(z * series.factor, exponent));
+      const Doubles exponent = series.exponent - kLiftBits - from.row_shifts[row] -
+                               simd::load<Doubles>(from.col_shifts + col);
+      simd::store(to + at, simd::times_two_to(z * (series.factor * kLift), exponent));
     }
   }
 }

@@ -14,6 +14,9 @@ using simd::nearest_integer;
 constexpr double kRadix = 0x1p40;
 static_assert(kRadix == int64_t{1} << kLimbBits);
 
+// The next four rows. The moduli's streams are too many and too short for the hardware to follow.
+constexpr int kFetchAhead = 4 * kBlock;
+
 // The integer with these limbs, each at most half the radix but for the first, rounded to nearest.
 //
 // Horner's rule is exact until a sum first loses something. All later limbs together are less than
@@ -62,21 +65,23 @@ void join(BlockSums from, const Basis& basis, double* to) {
       Doubles z[2][Limbs] = {};
       const std::byte* sums = from.data + row / 4 * 4 * kBlock + 4 * col;
       for (int p = 0; p < basis.count; ++p, sums += from.stride) {
-        const auto residues = simd::signed_byte(simd::load<simd::Words>(sums), row % 4);
+        __builtin_prefetch(sums + kFetchAhead);
+        const auto residues = simd::load<simd::Words>(sums) >> row % 4 * 8;
 #pragma GCC unroll 2
-        for (int half = 0; half < 2; ++half) {
-          const Doubles r = simd::to_doubles(residues, half);
+        for (int odd = 0; odd < 2; ++odd) {
+          const Doubles r = simd::to_doubles<8>(residues, odd);
 #pragma GCC unroll 6
-          for (int t = 0; t < Limbs; ++t) z[half][t] += r * basis.weights[p][t];
+          for (int t = 0; t < Limbs; ++t) z[odd][t] += r * basis.weights[p][t];
         }
       }
-#pragma GCC unroll 2
-      for (int half = 0; half < 2; ++half) {
-        const int at = col + half * simd::kDoubleLanes;
+      const Doubles even = reconstruct(z[0], basis, inverse),
+                    odd = reconstruct(z[1], basis, inverse);
+      const auto store = [&](int at, Doubles value) {
         const Doubles exponent = row_exponent - simd::load<Doubles>(from.col_shifts + at);
-        simd::store(to + row * kBlock + at,
-                    simd::times_two_to(reconstruct(z[half], basis, inverse), exponent));
-      }
+        simd::store(to + row * kBlock + at, simd::times_two_to(value, exponent));
+      };
+      store(col, simd::interleave<0>(even, odd));
+      store(col + simd::kDoubleLanes, simd::interleave<1>(even, odd));
     }
   }
 }

@@ -178,13 +178,14 @@ void reduce(matrix::BlockC from, int rows, int cols, const Modulus& modulus, std
 void add(matrix::BlockC from, int rows, int cols, std::byte* sums, bool accumulate) {
   for (int row = 0; row < rows; ++row) {
     for (int col = 0; col < cols; col += kLanes) {
-      const auto products = simd::load<simd::IntVec>(from.row(row) + col);
-#pragma GCC unroll 2
-      for (int half = 0; half < 2; ++half) {
-        std::byte* at = sums + 8 * (row * kBlock + col + half * kDoubleLanes);
-        const Doubles before = accumulate ? simd::load<Doubles>(at) : Doubles{};
-        simd::store(at, before + simd::to_doubles(products, half));
-      }
+      const auto products = simd::load<Words>(from.row(row) + col);
+      const Doubles even = simd::to_doubles<32>(products, 0),
+                    odd = simd::to_doubles<32>(products, 1);
+      const auto add_to = [accumulate](std::byte* at, Doubles x) {
+        simd::store(at, accumulate ? simd::load<Doubles>(at) + x : x);
+      };
+      add_to(sums + 8 * (row * kBlock + col), simd::interleave<0>(even, odd));
+      add_to(sums + 8 * (row * kBlock + col + kDoubleLanes), simd::interleave<1>(even, odd));
     }
   }
 }

@@ -6,7 +6,6 @@
 #pragma once
 
 #include "ops/emulated_gemm/cpu/stages.h"
-#include "simd/exact_doubles.h"
 #include "simd/int16_dot.h"
 #include "simd/vnni_instructions.h"
 
@@ -62,7 +61,7 @@ TILEWRIGHT_INLINE void reduce_rows(matrix::BlockC from, const Modulus& modulus, 
 #pragma GCC unroll 4
   for (int r = 0; r < 4; ++r) {
     Words sum[] = {simd::load<Words>(from.row(r))};
-    if (accumulate) sum[0] += simd::as<Words>(simd::signed_byte(before, r));
+    if (accumulate) sum[0] += simd::as<Words>(simd::as<simd::IntVec>(before << (24 - 8 * r)) >> 24);
     to_digits(sum);
     rows[r] = residue(sum, modulus);
   }
