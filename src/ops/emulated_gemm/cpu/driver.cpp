@@ -26,6 +26,9 @@ int patch_lines(Lines values, bool is_a) {
   return runs_along_k(values) ? kBlock : 4 * kBlock;
 }
 
+// One worker finishes a page's width of C, so that what it fetches ahead is mostly its own.
+constexpr int kFinishCols = 512;
+
 // Splitting a value, or joining an entry, takes about as long per term as this many flops.
 constexpr double kFlopsPerTerm = 16;
 
@@ -112,9 +115,12 @@ class Worker {
           split();
           multiply();
         }
-        const int across = ceil_div(cols_.size, kBlock);
-        phases_.run(ceil_div(rows_.size, kBlock) * across,
-                    [&](int block) { finish(block / across * kBlock, block % across * kBlock); });
+        const int across = ceil_div(cols_.size, kFinishCols);
+        phases_.run(ceil_div(rows_.size, kBlock) * across, [&](int task) {
+          const int first = task % across * kFinishCols;
+          for (int j = first; j < std::min(first + kFinishCols, cols_.size); j += kBlock)
+            finish(task / across * kBlock, j);
+        });
       }
     }
   }

@@ -86,8 +86,10 @@ TILEWRIGHT_INLINE void update(const double* from, int count, double alpha, doubl
 
 void store_row(const double* from, int count, double alpha, double beta, double* c,
                int64_t stride) {
-  if (stride == 1) return update(from, count, alpha, beta, c, 1);  // a copy that is vectorised
-  update(from, count, alpha, beta, c, stride);
+  if (stride != 1) return update(from, count, alpha, beta, c, stride);
+  // A block's rows are too short for the hardware to run ahead in, and its neighbour comes next.
+  for (int j = 0; j < kBlock; j += kCacheLine / 8) __builtin_prefetch(c + kBlock + j, 1, 2);
+  update(from, count, alpha, beta, c, 1);
 }
 
 constexpr Fp64Stages kStages{join_digits, multiply, store_row};

@@ -25,63 +25,84 @@ constexpr int kFetchAhead = 4 * kBlock;
 template <int Limbs>
 TILEWRIGHT_INLINE Doubles rounded(const Doubles (&z)[Limbs]) {
   if constexpr (Limbs == 1) return z[0];
-  Doubles sum = z[0] * kRadix, lost{}, later{};
+  if constexpr (Limbs == 2) return z[0] * kRadix + z[1];
+  Doubles sum = z[0], lost{}, later{};
 #pragma GCC unroll 6
   for (int t = 1; t < Limbs - 1; ++t) {
-    const auto exact = lost == 0;
-    const Doubles limb = exact ? z[t] : Doubles{}, next = sum + limb;
-    later = later * kRadix + (z[t] - limb);
-    lost = (lost + (limb - (next - sum))) * kRadix;
-    sum = next * kRadix;
+    const Doubles limb = t == 1 ? z[t] : lost == 0 ? z[t] : Doubles{};
+    const Doubles next = sum * kRadix + limb, loss = limb - (next - sum * kRadix);
+    later = t == 1 ? later : later * kRadix + (z[t] - limb);
+    lost = t == 1 ? loss : lost * kRadix + loss;
+    sum = next;
   }
-  later = later * kRadix + z[Limbs - 1];
-  // Less than a unit of the loss, which has 40 bits at most, and more than its last bit.
-  const Doubles nudge = simd::abs(lost) * 0x1p-45;
-  const Doubles tail = later > 0 ? nudge : later < 0 ? -nudge : Doubles{};
-  return sum + (lost == 0 ? later : lost + tail);
+  later = Limbs == 3 ? z[Limbs - 1] : later * kRadix + z[Limbs - 1];
+  // A loss has 40 bits at most, so this is less than its unit and more than its last bit.
+  const Doubles nudge = simd::abs(lost) * (kRadix * 0x1p-45);
+  const Doubles tail = lost == 0 ? later : simd::clamp(later, -1, 1) * nudge;
+  return sum * kRadix + (lost * kRadix + tail);
 }
 
-// `z` comes as the limbs of sum(W_p R_p).
+// Two rows' even and odd columns go together. That is enough sums to keep both pipes busy, and
+// enough separate chains to hide the latency of the steps after them.
+constexpr int kRows = 2, kVectors = 2 * kRows;
+
+// The limbs of sum(W_p R_p), for the rows from byte `byte` of each word on.
 template <int Limbs>
-TILEWRIGHT_INLINE Doubles reconstruct(Doubles (&z)[Limbs], const Basis& basis, double inverse) {
-  const Doubles q = nearest_integer(z[0] * inverse);
+TILEWRIGHT_INLINE void weigh(const std::byte* sums, int64_t stride, int byte, const Basis& basis,
+                             Doubles (&z)[kVectors][Limbs]) {
+  int p = 0;
+  do {
+    __builtin_prefetch(sums + kFetchAhead);
+    const auto residues = simd::load<simd::Words>(sums) >> 8 * byte;
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) {
+      const Doubles r = simd::to_doubles<8>(residues >> v / 2 * 8, v % 2);
 #pragma GCC unroll 6
-  for (int t = Limbs - 1; t >= 0; --t) {
-    z[t] -= q * basis.product[t];
-    if (t == 0) break;
-    const Doubles carry = nearest_integer(z[t] * (1 / kRadix));
-    z[t] -= carry * kRadix;
-    z[t - 1] += carry;
+      for (int t = 0; t < Limbs; ++t) z[v][t] += r * basis.weights[p][t];
+    }
+    sums += stride;
+  } while (++p < basis.count);
+}
+
+// Takes q P off, and carries.
+template <int Limbs>
+TILEWRIGHT_INLINE void reduce(const Basis& basis, double inverse, Doubles (&z)[kVectors][Limbs]) {
+#pragma GCC unroll 4
+  for (auto& limbs : z) {
+    const Doubles q = nearest_integer(limbs[0] * inverse);
+#pragma GCC unroll 6
+    for (int t = 0; t < Limbs; ++t) limbs[t] -= q * basis.product[t];
   }
-  return rounded(z);
+#pragma GCC unroll 6
+  for (int t = Limbs - 1; t > 0; --t) {
+#pragma GCC unroll 4
+    for (auto& limbs : z) {
+      const Doubles carry = nearest_integer(limbs[t] * (1 / kRadix));
+      limbs[t] -= carry * kRadix;
+      limbs[t - 1] += carry;
+    }
+  }
 }
 
 template <int Limbs>
 void join(BlockSums from, const Basis& basis, double* to) {
-  const double inverse = 1 / basis.product[0];
-  for (int row = 0; row < from.rows; ++row) {
-    const double row_exponent = -basis.padding - from.row_shifts[row];
+  const double inverse = 1 / basis.product[0], exponent = -basis.padding;
+  for (int row = 0; row < from.rows; row += kRows) {
     for (int col = 0; col < from.cols; col += simd::kLanes) {
-      Doubles z[2][Limbs] = {};
-      const std::byte* sums = from.data + row / 4 * 4 * kBlock + 4 * col;
-      for (int p = 0; p < basis.count; ++p, sums += from.stride) {
-        __builtin_prefetch(sums + kFetchAhead);
-        const auto residues = simd::load<simd::Words>(sums) >> row % 4 * 8;
+      Doubles z[kVectors][Limbs] = {};
+      weigh(from.data + row / 4 * 4 * kBlock + 4 * col, from.stride, row % 4, basis, z);
+      reduce(basis, inverse, z);
 #pragma GCC unroll 2
-        for (int odd = 0; odd < 2; ++odd) {
-          const Doubles r = simd::to_doubles<8>(residues, odd);
-#pragma GCC unroll 6
-          for (int t = 0; t < Limbs; ++t) z[odd][t] += r * basis.weights[p][t];
-        }
+      for (int r = 0; r < kRows; ++r) {
+        const Doubles even = rounded(z[2 * r]), odd = rounded(z[2 * r + 1]);
+        const auto store = [&](int at, Doubles value) {
+          const Doubles e =
+              exponent - from.row_shifts[row + r] - simd::load<Doubles>(from.col_shifts + at);
+          simd::store(to + (row + r) * kBlock + at, simd::times_two_to(value, e));
+        };
+        store(col, simd::interleave<0>(even, odd));
+        store(col + simd::kDoubleLanes, simd::interleave<1>(even, odd));
       }
-      const Doubles even = reconstruct(z[0], basis, inverse),
-                    odd = reconstruct(z[1], basis, inverse);
-      const auto store = [&](int at, Doubles value) {
-        const Doubles exponent = row_exponent - simd::load<Doubles>(from.col_shifts + at);
-        simd::store(to + row * kBlock + at, simd::times_two_to(value, exponent));
-      };
-      store(col, simd::interleave<0>(even, odd));
-      store(col + simd::kDoubleLanes, simd::interleave<1>(even, odd));
     }
   }
 }
