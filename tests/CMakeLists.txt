@@ -74,10 +74,11 @@ if(TILEWRIGHT_MODELS)
   set(models MODELS ${CMAKE_CURRENT_SOURCE_DIR}/support/models ${CMAKE_CURRENT_SOURCE_DIR})
   tilewright_test_program(modelled ${models})
   tilewright_all_level_objects(modelled modelled_objects ${models})
-  # Unswitching these loops, with vectors that are modelled lane by lane, takes a minute.
-  file(GLOB norm_stages ${PROJECT_SOURCE_DIR}/src/ops/rmsnorm/cpu/*_stages.cpp)
-  set_source_files_properties(${norm_stages} PROPERTIES COMPILE_OPTIONS -O1)
-  set_source_files_properties(${PROJECT_SOURCE_DIR}/src/matrix/dense_kernels.cpp PROPERTIES COMPILE_OPTIONS -O1)
+  # Optimising these in full, with vectors that are modelled lane by lane, takes minutes.
+  set(src ${PROJECT_SOURCE_DIR}/src)
+  file(GLOB slow_to_compile ${src}/matrix/dense_kernels.cpp ${src}/ops/rmsnorm/cpu/*_stages.cpp
+    ${src}/ops/emulated_gemm/cpu/*_stages.cpp)
+  set_source_files_properties(${slow_to_compile} PROPERTIES COMPILE_OPTIONS -O1)
   target_sources(modelled_tests PRIVATE support/models/detect_cpu.cpp ${modelled_objects})
   target_link_libraries(modelled_tests PRIVATE tilewright_drivers)
 endif()

@@ -10,7 +10,7 @@
 namespace tilewright::emulation {
 
 inline constexpr int kLimbBits = 40;
-inline constexpr int kMaxLimbs = 6;  // 32 moduli have 235 bits
+inline constexpr int kMaxLimbs = 7;  // 32 moduli have 241 bits
 
 struct Basis {
   int count;

@@ -82,7 +82,7 @@ Operands measure(const Problem& problem, const Context& context) {
 }
 
 Scale scale_of(const Method& method, const Operand& operand, const Line& line) {
-  if (line.is_zero()) return {};
+  if (line.is_zero() || method.terms == 0) return {};
   if (method.scheme == EmulationScheme::classic) return {-operand.widest.exponent};
   if (method.scheme == EmulationScheme::slices) {
     // The leading digit may be carried into, so it must start at 127 or less.

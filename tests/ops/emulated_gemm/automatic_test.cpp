@@ -72,9 +72,10 @@ TEST_P(Automatic, FallsBackWhereNoModuliSuffice) {
 }
 
 TEST_P(Automatic, LargeProductFallsBackByBlocks) {
-  const EmulatedGemmInfo info = check(scaled_inside(2100, 70, 9, 40, 1));
+  const EmulatedGemmInfo info = check(scaled_inside(2100, 3, 9, 40, 1));
   EXPECT_GE(info.terms, 15);
-  EXPECT_EQ(info.fp64_entries, kBlock * 70);
+  EXPECT_EQ(info.fp64_entries, kBlock * 3);
+  EXPECT_EQ(check(scaled_inside(70, 130, 9, 40, 1)).fp64_entries, kBlock * 130);
 }
 
 // Each product is a few units of the last subnormal bit, so rounding them one by one would show.

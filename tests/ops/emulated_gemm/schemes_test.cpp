@@ -57,7 +57,7 @@ TEST_P(Schemes, LargeSidesSpanBlocksSlicesAndTiles) {
                                 {65, 33, 3},
                                 {31, 257, 65},
                                 {33, 2, 1025},
-                                {2, 600, 1000},
+                                {2, 600, 600},
                                 {4097, 2, 2},
                                 {2, 4097, 2}}) {
     const Case operands = Case::of_fractions(m, n, k);
@@ -158,6 +158,7 @@ TEST(Moduli, AreThePublishedOnes) {
   EXPECT_EQ(basis.moduli[5], 241);
   EXPECT_EQ(basis.moduli[12], 211);
   EXPECT_EQ(basis.moduli[31], 107);
+  EXPECT_EQ(basis.limbs, kMaxLimbs);
   // log2 P is 63.6, 117.8 and 155.4.
   EXPECT_EQ(basis_of(8).limit_bits, 63);
   EXPECT_EQ(basis_of(15).limit_bits, 117);

@@ -27,7 +27,7 @@ TILEWRIGHT_INLINE Doubles rounded(const Doubles (&z)[Limbs]) {
   if constexpr (Limbs == 1) return z[0];
   if constexpr (Limbs == 2) return z[0] * kRadix + z[1];
   Doubles sum = z[0], lost{}, later{};
-#pragma GCC unroll 6
+#pragma GCC unroll 7
   for (int t = 1; t < Limbs - 1; ++t) {
     const Doubles limb = t == 1 ? z[t] : lost == 0 ? z[t] : Doubles{};
     const Doubles next = sum * kRadix + limb, loss = limb - (next - sum * kRadix);
@@ -57,7 +57,7 @@ TILEWRIGHT_INLINE void weigh(const std::byte* sums, int64_t stride, int byte, co
 #pragma GCC unroll 4
     for (int v = 0; v < kVectors; ++v) {
       const Doubles r = simd::to_doubles<8>(residues >> v / 2 * 8, v % 2);
-#pragma GCC unroll 6
+#pragma GCC unroll 7
       for (int t = 0; t < Limbs; ++t) z[v][t] += r * basis.weights[p][t];
     }
     sums += stride;
@@ -70,10 +70,10 @@ TILEWRIGHT_INLINE void reduce(const Basis& basis, double inverse, Doubles (&z)[k
 #pragma GCC unroll 4
   for (auto& limbs : z) {
     const Doubles q = nearest_integer(limbs[0] * inverse);
-#pragma GCC unroll 6
+#pragma GCC unroll 7
     for (int t = 0; t < Limbs; ++t) limbs[t] -= q * basis.product[t];
   }
-#pragma GCC unroll 6
+#pragma GCC unroll 7
   for (int t = Limbs - 1; t > 0; --t) {
 #pragma GCC unroll 4
     for (auto& limbs : z) {
@@ -109,7 +109,7 @@ void join(BlockSums from, const Basis& basis, double* to) {
 
 void join_residues(const BlockSums& from, const Basis& basis, double* to) {
   constexpr void (*kByLimbs[kMaxLimbs])(BlockSums, const Basis&, double*) = {
-      join<1>, join<2>, join<3>, join<4>, join<5>, join<6>};
+      join<1>, join<2>, join<3>, join<4>, join<5>, join<6>, join<7>};
   kByLimbs[basis.limbs - 1](from, basis, to);
 }
 

@@ -36,7 +36,7 @@ struct LineStages {
   void (*gather)(Lines lines, Scales scales, Patch to);
 };
 
-inline constexpr int kMaxWords = 4;  // 32 moduli take integers of 117 bits
+inline constexpr int kMaxWords = 4;  // 32 moduli take integers of 121 bits
 
 // The residue of an integer of a few 32-bit words is that of  start + sum(digit * weight).
 struct Modulus {
