@@ -28,8 +28,9 @@ nb::dict describe() {
 
 double peak_loop(std::string_view dtype, int64_t rounds, const nb::dict& options) {
   const Context context = read_context(options);
+  const DType type = dtype == name(DType::f64) ? DType::f64 : dtype_named(dtype);
   const nb::gil_scoped_release unlocked;
-  return matrix::run_peak_loop(dtype_named(dtype), rounds, context);
+  return matrix::run_peak_loop(type, rounds, context);
 }
 
 double read_loop(const nb::ndarray<const float, nb::ndim<1>, nb::c_contig, nb::device::cpu>& memory,
