@@ -6,6 +6,7 @@ from types import ModuleType
 
 from tilewright import _programs as _programs  # before _core, which loads OpenMP
 from tilewright.gdn import causal_conv1d, gated_delta_rule
+from tilewright.gemm import EmulatedGemmInfo, emulated_gemm
 from tilewright.hstu import (
     HSTUGradients,
     HSTUTuning,
@@ -23,6 +24,7 @@ from tilewright.sampled_softmax import sampled_softmax_loss, sampled_softmax_los
 __version__ = version("tilewright")
 __all__ = [
     "LLM",
+    "EmulatedGemmInfo",
     "HSTUGradients",
     "HSTUTuning",
     "MoE",
@@ -30,6 +32,7 @@ __all__ = [
     "TimeBias",
     "add_rmsnorm",
     "causal_conv1d",
+    "emulated_gemm",
     "gated_delta_rule",
     "hstu_attention",
     "hstu_attention_backward",

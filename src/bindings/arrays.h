@@ -75,6 +75,7 @@ DType dtype_named(std::string_view dtype);
 // From the options "threads" and "max_isa".
 Context read_context(const nb::dict& options);
 
+void bind_emulated_gemm(nb::module_& module);
 void bind_gdn(nb::module_& module);
 void bind_gptq(nb::module_& module);
 void bind_hstu(nb::module_& module);

@@ -19,9 +19,9 @@ def core_options(**forced):
     """A context in which every kernel gets these private options: `max_isa` or `threads`."""
     call = Front.call
 
-    def call_with_options(front, kernel, arrays, options):
+    def call_with_options(front, kernel, *args, **keywords):
         return call(
-            front, lambda exported, given: kernel(exported, given | forced), arrays, options
+            front, lambda exported, given: kernel(exported, given | forced), *args, **keywords
         )
 
     return mock.patch.object(Front, "call", call_with_options)
