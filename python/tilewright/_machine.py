@@ -10,6 +10,7 @@ from tilewright.bench import limits
 from tilewright.bench.race import FEW_ROUNDS, take_turn
 
 MEMORY_BYTES = 512 << 20  # a buffer that no CPU's caches hold
+BLAS_LIBRARY = Path(_core.__file__).with_name("libtilewright_blas.so")
 
 
 def describe() -> dict[str, Any]:

@@ -28,6 +28,13 @@ expect_missing_extra() {
     fail "'$*' should name the extra $extra, but said: $message"
 }
 
+# expect_emulation LIBRARY COMMAND...: with the library preloaded, the command's one dgemm is emulated.
+expect_emulation() {
+  local counts
+  counts=$(LD_PRELOAD=$1 TILEWRIGHT_BLAS_MODULI=auto TILEWRIGHT_BLAS_COUNTS=1 "${@:2}" 2>&1) || true
+  grep -qF "dgemm: 1 emulated" <<<"$counts" || fail "$1 should emulate, but said: $counts"
+}
+
 # check_package VENV: what was installed there works, with no extra.
 check_package() {
   local bin=$1/bin
@@ -36,6 +43,8 @@ check_package() {
   "$bin/python" "$checkout/examples/attention.py"
   "$bin/tilewright" info --json |
     "$bin/python" -c 'import json, sys; print("isa:", json.load(sys.stdin)["isa"])'
+  expect_emulation "$("$bin/tilewright" info | sed -n 's/^Drop-in BLAS *//p')" \
+    "$bin/python" -c 'import numpy as np; np.ones((4, 3)) @ np.ones((3, 2))'
   expect_missing_extra torch "$bin/python" -c 'import tilewright.nn'
   printf 'user,item,time\n1,1,1\n' >log.csv
   expect_missing_extra recommender "$bin/tilewright" hstu train log.csv -o model
@@ -70,6 +79,10 @@ install_cmake() {
   # SiLU(1) / 4 for each visible token, in sequences of 3 and 2.
   printf 'token %s\n' '0: 0.183' '1: 0.366' '2: 0.548' '3: 0.183' '4: 0.366' | diff - printed ||
     fail "the C++ example printed wrong values"
+  local blas=("$work"/prefix/lib*/libtilewright_blas.so)
+  expect_emulation "${blas[0]}" "$python" -c 'from ctypes import *
+x, y = (c_double * 1)(1), (c_double * 1)()
+CDLL(None).cblas_dgemm(101, 111, 111, 1, 1, 1, c_double(1), x, 1, x, 1, c_double(0), y, 1)'
 }
 
 (($#)) || set -- wheel git cmake

@@ -23,7 +23,4 @@ struct Plan {
 
 Plan make_plan(const Method& method, int64_t m, int64_t n, int64_t k, const Machine& machine);
 
-// Whether automatic precision is expected to be faster than a native DGEMM.
-bool beats_native(int64_t m, int64_t n, int64_t k, Isa isa);
-
 }  // namespace tilewright::emulation

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "ops/emulated_gemm/break_even.h"
 #include "ops/emulated_gemm/case.h"
 #include "ops/emulated_gemm/moduli.h"
 #include "ops/emulated_gemm/plan.h"

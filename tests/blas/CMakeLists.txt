@@ -1,0 +1,21 @@
+# The drop-in's choice between emulation and DGEMM, on the instruction models, so that it is tested
+# without AMX too. tests/python/blas has the tests of the shipped libraries.
+set(support ${PROJECT_SOURCE_DIR}/tests/support)
+tilewright_blas_libraries(modelled_blas ${CMAKE_CURRENT_BINARY_DIR} ${support}/models/detect_cpu.cpp
+  tilewright_drivers OpenMP::OpenMP_CXX)
+target_sources(modelled_blas_engine PRIVATE
+  ${support}/models/detect_cpu.cpp ${support}/models/instructions.cpp ${modelled_objects})
+target_include_directories(modelled_blas_engine PRIVATE ${support}/..)
+
+add_executable(two_products two_products.cpp)
+tilewright_configure(two_products)
+target_link_libraries(two_products PRIVATE modelled_blas)
+
+function(expect_counts isa counts)
+  add_test(NAME blas_on_${isa} COMMAND two_products)
+  set_tests_properties(blas_on_${isa} PROPERTIES
+    ENVIRONMENT "TILEWRIGHT_ISA=${isa};TILEWRIGHT_BLAS_COUNTS=1;OMP_WAIT_POLICY=passive"
+    PASS_REGULAR_EXPRESSION "dgemm: ${counts}" FAIL_REGULAR_EXPRESSION "wrong")
+endfunction()
+expect_counts(amx "1 emulated, 0 by the program's BLAS, 1 native")
+expect_counts(avx2 "0 emulated, 0 by the program's BLAS, 2 native")
