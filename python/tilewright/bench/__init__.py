@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from importlib import import_module
 
 from tilewright import _extras
-from tilewright.bench.race import FEW_ROUNDS, ROUNDS, Race, Result, run_race
+from tilewright.bench.race import FEW_ROUNDS, ROUNDS, Race, Result, run_together
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Suite:
 
 SUITES = {
     "matmul": Suite("matmul"),
+    "gemm": Suite("gemm.suite"),
     "hstu": Suite("hstu.training", ablation="hstu.ablation"),
     "hstu-forms": Suite("hstu.forms", in_quick=False),
     "loss": Suite("loss"),
@@ -51,8 +52,10 @@ def choose(ops: Sequence[str], *, quick: bool, ablate: bool) -> dict[str, str]:
     return {op: (ablate and known[op].ablation) or known[op].module for op in ops}
 
 
-def run(modules: dict[str, str], *, quick: bool) -> Iterator[Result]:
+def run(modules: dict[str, str], *, quick: bool, **settings: int | None) -> Iterator[Result]:
+    """A suite yields races, or lists of races that are to take turns with each other."""
     for op, module in modules.items():
-        races: Iterator[Race] = import_module(f"{__name__}.{module}").races(quick)
-        for race in races:
-            yield run_race(op, race, FEW_ROUNDS if quick else ROUNDS)
+        suite = import_module(f"{__name__}.{module}")
+        for races in suite.races(quick, **settings):
+            together = [races] if isinstance(races, Race) else races
+            yield from run_together(op, together, FEW_ROUNDS if quick else ROUNDS)

@@ -1,7 +1,7 @@
 """The one way that anything is timed: check the result, then let all runners take turns."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -36,6 +36,10 @@ class Race:
     limits: Mapping[str, Limit] = field(default_factory=dict)
     calls: int = 1
     """That each runner makes in one run. Flops, limits and results are for a single call."""
+    rest_seconds: float = 0
+    """A pause after each turn of `ours`, if its threads go on spinning and would slow the next."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """For a suite's own report. `error` may add to them."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,7 @@ class Result:
     speedup_over: dict[str, float]
     """For each peer, its time divided by ours."""
     peer_seconds: dict[str, float]
+    details: dict[str, Any]
 
 
 def relative_error(got: Any, expected: Any) -> float:
@@ -82,34 +87,51 @@ def take_turn(runner: Runner) -> float:
 
 
 def run_race(op: str, race: Race, rounds: int) -> Result:
+    return run_together(op, [race], rounds)[0]
+
+
+def run_together(op: str, races: Sequence[Race], rounds: int) -> list[Result]:
+    """The runners of all races take turns. One that several races share is timed once."""
+    errors = [_checked_error(op, race) for race in races]
+    loads = {x.name: x for race in races for limit in race.limits.values() for x in limit.loads}
+    runners = [race.ours for race in races] + [load.run for load in loads.values()]
+    runners += [peer for race in races for peer in race.peers.values()]
+    times: dict[Runner, list[float]] = {runner: [] for runner in runners}
+    rests = {race.ours: race.rest_seconds for race in races}
+    for done in range(rounds):
+        for runner, turns in times.items():
+            if done < FEW_ROUNDS or min(turns) < _LONG_SECONDS:
+                turns.append(take_turn(runner))
+                time.sleep(rests.get(runner, 0))
+    rates = {name: load.amount / min(times[load.run]) for name, load in loads.items()}
+    return [_result(op, *pair, times, rates) for pair in zip(races, errors, strict=True)]
+
+
+def _checked_error(op: str, race: Race) -> float:
     error = race.error()
     if not error <= race.tolerance:
         raise RuntimeError(
             f"{op} {race.workload} {race.dtype}: the result's error is {error:.2g}, "
             f"over the limit of {race.tolerance:g}"
         )
-    loads = {load.name: load for limit in race.limits.values() for load in limit.loads}
-    runners: dict[tuple[str, str], Runner] = {("ours", ""): race.ours}
-    runners |= {("load", name): load.run for name, load in loads.items()}
-    runners |= {("peer", name): peer for name, peer in race.peers.items()}
-    times: dict[tuple[str, str], list[float]] = {key: [] for key in runners}
-    for done in range(rounds):
-        for key, runner in runners.items():
-            if done < FEW_ROUNDS or min(times[key]) < _LONG_SECONDS:
-                times[key].append(take_turn(runner))
+    return error
 
-    seconds = min(times["ours", ""]) / race.calls
-    rates = {name: load.amount / min(times["load", name]) for name, load in loads.items()}
-    peer_seconds = {name: min(times["peer", name]) / race.calls for name in race.peers}
+
+def _result(
+    op: str, race: Race, error: float, times: Mapping[Runner, list[float]], rates: dict[str, float]
+) -> Result:
+    seconds = min(times[race.ours]) / race.calls
+    peer_seconds = {name: min(times[peer]) / race.calls for name, peer in race.peers.items()}
     return Result(
         op=op,
         workload=race.workload,
         dtype=race.dtype,
         error=error,
         seconds=seconds,
-        median_seconds=float(np.median(times["ours", ""])) / race.calls,
+        median_seconds=float(np.median(times[race.ours])) / race.calls,
         gflops=race.flops / seconds / 1e9 if race.flops else None,
         share_of={name: limit.seconds(rates) / seconds for name, limit in race.limits.items()},
         speedup_over={name: peer / seconds for name, peer in peer_seconds.items()},
         peer_seconds=peer_seconds,
+        details=dict(race.details),
     )

@@ -30,14 +30,17 @@ class Case:
 
 
 def cases(family, *ops):
-    """pytest parameters for the files of `family` whose op is among `ops`, or one that skips."""
+    """pytest parameters for the files of `family` whose op is among `ops`, or one that skips.
+
+    No `ops` means all of its files.
+    """
     found = []
     for path in sorted((FOLDER / family).glob("*.safetensors")):
         with safe_open(path, "np") as file:
             params = json.loads(file.metadata()["params"])
-        if params["op"] in ops:
+        if not ops or params["op"] in ops:
             found.append(pytest.param(Case(path, params), id=path.stem))
-    reason = f"no {' or '.join(ops)} vectors in {FOLDER / family}; set TILEWRIGHT_VECTORS"
+    reason = f"no {' or '.join(ops) or family} vectors in {FOLDER / family}; set TILEWRIGHT_VECTORS"
     return found or [pytest.param(None, id="absent", marks=pytest.mark.skip(reason=reason))]
 
 
