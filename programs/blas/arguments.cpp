@@ -1,7 +1,5 @@
 #include "blas/arguments.h"
 
-#include <algorithm>
-
 namespace tilewright::blas {
 namespace {
 
@@ -20,7 +18,9 @@ struct Layout {
         leading(ld),
         has_dense_columns((order == Order::column_major) == is(trans, 'N')) {}
 
-  bool fits() const { return leading >= std::max<int64_t>(1, has_dense_columns ? rows : cols); }
+  // The reference BLAS wants at least 1 even of an empty matrix. OpenBLAS's dgemm takes 0, so
+  // programs may rely on that. Its dsyrk does not.
+  bool fits() const { return leading >= (has_dense_columns ? rows : cols); }
 
   template <class T>
   matrix::Strided<T> at(T* data) const {
@@ -53,8 +53,8 @@ Request read_dsyrk(Order order, char uplo, char trans, int64_t n, int64_t k, dou
   if (!is_transposition(trans)) return {2};
   if (n < 0) return {3};
   if (k < 0) return {4};
-  if (!left.fits()) return {7};
-  if (!result.fits()) return {10};
+  if (lda < 1 || !left.fits()) return {7};
+  if (ldc < 1 || !result.fits()) return {10};
   const Triangle triangle = is(uplo, 'U') ? Triangle::upper : Triangle::lower;
   return {0, {alpha, left.at(a), left.at(a).transposed(), beta, result.at(c), triangle}};
 }

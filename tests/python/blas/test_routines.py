@@ -87,6 +87,14 @@ def test_operands_that_are_not_needed_may_be_null(library, capfd, m, k, alpha):
     assert capfd.readouterr().err == ""
 
 
+def test_dgemm_takes_a_leading_dimension_of_zero_for_an_empty_matrix(library, capfd):
+    c, cblas = np.ones((2, 2)), SPELLINGS[-1]
+    cblas.call(library, "dgemm", ROW_MAJOR, "N", "N", 2, 2, 0, 1.0, None, 0, None, 2, 5.0, c, 2)
+    cblas.call(library, "dgemm", ROW_MAJOR, "N", "N", 2, 0, 2, 1.0, c, 2, None, 0, 0.0, None, 0)
+    assert c.tolist() == [[5, 5], [5, 5]]
+    assert capfd.readouterr() == ("", "")
+
+
 def test_blocks_of_one_matrix_as_lapack_passes_them(library, capfd):
     x = np.asfortranarray(integers(20, 20))
     expected = x[8:, 8:] - x[8:, :8] @ x[:8, 8:]
