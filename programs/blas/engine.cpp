@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "matrix/dense.h"
-#include "ops/emulated_gemm/break_even.h"
+#include "ops/emulated_gemm/if_faster.h"
 
 namespace tilewright::blas {
 namespace {
@@ -29,10 +29,15 @@ auto tensor_of(const matrix::Strided<T>& x) {
   return view(x.data, {x.rows, x.cols}, {x.row_stride, x.col_stride});
 }
 
-bool beats_native(const Product& product) {
-  Isa isa = Isa::portable;
-  guarded([&] { isa = active_isa(); });
-  return emulation::beats_native(product.c.rows, product.c.cols, product.a.cols, isa);
+bool emulate_if_faster(const Product& product, int threads) {
+  bool done = false;
+  guarded([&] {
+    const auto& [alpha, a, b, beta, c, triangle] = product;
+    done = emulation::emulate_if_faster({tensor_of(a), tensor_of(b)}, tensor_of(c),
+                                        {.alpha = alpha, .beta = beta, .triangle = triangle},
+                                        {.threads = threads});
+  });
+  return done;
 }
 
 const char* emulate(const Product& product, int moduli, int threads) {
@@ -81,6 +86,6 @@ const char* multiply(const Product& product, int threads) {
 
 }  // namespace
 
-extern "C" constexpr Engine tilewright_blas_engine{beats_native, emulate, multiply};
+extern "C" constexpr Engine tilewright_blas_engine{emulate_if_faster, emulate, multiply};
 
 }  // namespace tilewright::blas

@@ -5,10 +5,11 @@
 
 namespace tilewright::blas {
 
-// The functions return null on success, and otherwise a message, with c untouched. `threads` is as
-// in Context, and 0 moduli are automatic precision.
+// The last two functions return null on success, and otherwise a message, with c untouched.
+// `threads` is as in Context, and 0 moduli are automatic precision.
 struct Engine {
-  bool (*beats_native)(const Product& product);  // at the level in use, which may be capped
+  // False, with c untouched, if it failed or would be slower for this data at the level in use.
+  bool (*emulate_if_faster)(const Product& product, int threads);
   const char* (*emulate)(const Product& product, int moduli, int threads);
   const char* (*multiply)(const Product& product, int threads);
 };

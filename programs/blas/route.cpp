@@ -58,9 +58,9 @@ bool cpu_has_amx() {
 }
 
 // The engine has the last word, but is not opened for a product or a CPU that cannot win.
-bool emulation_is_faster(const Product& product) {
+bool emulate_if_faster(const Product& product) {
   return emulation::beats_native(product.c.rows, product.c.cols, product.a.cols, Isa::amx) &&
-         cpu_has_amx() && engine().beats_native(product);
+         cpu_has_amx() && engine().emulate_if_faster(product, threads);
 }
 
 bool try_to_emulate(const Product& product) {
@@ -73,7 +73,7 @@ bool try_to_emulate(const Product& product) {
 }
 
 Route run(const Product& product, bool has_host) {
-  if ((settings().forced || emulation_is_faster(product)) && try_to_emulate(product)) {
+  if (settings().forced ? try_to_emulate(product) : emulate_if_faster(product)) {
     return Route::emulated;
   }
   if (has_host) return Route::host;

@@ -2,8 +2,11 @@
 
 #include <cstdlib>
 
+#include "core/cpu.h"
 #include "core/writes.h"
+#include "ops/emulated_gemm/break_even.h"
 #include "ops/emulated_gemm/cpu/driver.h"
+#include "ops/emulated_gemm/if_faster.h"
 #include "simd/standard_arithmetic.h"
 
 namespace tilewright {
@@ -85,6 +88,26 @@ EmulatedGemmInfo run(const Problem& problem, const EmulatedGemmOptions& options,
 }
 
 }  // namespace
+
+bool emulate_if_faster(const EmulatedGemmInputs& inputs, const Tensor& c,
+                       const EmulatedGemmOptions& options, const Context& context) {
+  const simd::StandardArithmetic arithmetic;
+  const Problem problem = problem_of(inputs, c, options);
+  const Isa isa = isa_for(context);
+  if (problem.alpha == 0 || !beats_native(problem.m(), problem.n(), problem.k(), isa)) return false;
+  // Our FP64 is slower than DGEMM, and one special value sends a whole strip of blocks to it.
+  const Operands operands = measure(problem, context);
+  for (const Operand* operand : {&operands.a, &operands.b}) {
+    if (!std::ranges::all_of(operand->lines, &Line::finite)) return false;
+  }
+  const Choice choice = choose_moduli(problem, operands, context);
+  if (!choice.fp64_blocks.empty() ||
+      !beats_native(problem.m(), problem.n(), problem.k(), isa, choice.method.terms))
+    return false;
+  multiply(problem, operands, choice, context);
+  return true;
+}
+
 }  // namespace emulation
 
 void emulated_gemm(const EmulatedGemmInputs& inputs, const EmulatedGemmOutputs& outputs,

@@ -184,6 +184,8 @@ TEST(EmulationPlan, MemoryIsBounded) {
 TEST(EmulationPlan, OnlyAmxAndLargeShapesBeatDgemm) {
   EXPECT_TRUE(beats_native(1024, 1024, 1024, Isa::amx));
   EXPECT_TRUE(beats_native(8000, 8000, 256, Isa::amx));
+  EXPECT_TRUE(beats_native(4096, 4096, 4096, Isa::amx, 24));
+  EXPECT_FALSE(beats_native(512, 512, 512, Isa::amx, 20));
   EXPECT_FALSE(beats_native(400, 400, 400, Isa::amx));
   EXPECT_FALSE(beats_native(8000, 64, 8000, Isa::amx));
   EXPECT_FALSE(beats_native(8000, 8000, 8000, Isa::avx512_bf16));
