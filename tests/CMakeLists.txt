@@ -86,6 +86,10 @@ if(TILEWRIGHT_MODELS)
   endif()
 endif()
 
+if(TARGET programs_common)
+  add_subdirectory(programs)
+endif()
+
 add_executable(api_v0_1 api/v0_1.cpp)
 tilewright_configure(api_v0_1)
 target_link_libraries(api_v0_1 PRIVATE tilewright::tilewright)
@@ -96,6 +100,10 @@ if(NOT TILEWRIGHT_SANITIZE)
   foreach(level IN LISTS all_levels)
     add_test(NAME isolated_${level} COMMAND_EXPAND_LISTS
       COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_levels.sh ${level} $<TARGET_OBJECTS:tilewright_${level}>)
+    if(TARGET linpack_${level})
+      add_test(NAME isolated_linpack_${level}
+        COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_levels.sh ${level} $<TARGET_OBJECTS:linpack_${level}>)
+    endif()
   endforeach()
   if(avx2 IN_LIST all_levels)
     find_program(QEMU_X86_64 qemu-x86_64 REQUIRED)

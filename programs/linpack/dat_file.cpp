@@ -10,7 +10,6 @@ namespace {
 
 using program::join;
 
-constexpr int kMostValues = 20;
 constexpr int kLeastInt = std::numeric_limits<int>::min(),
               kMostInt = std::numeric_limits<int>::max();
 

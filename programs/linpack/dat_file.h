@@ -8,6 +8,7 @@
 
 namespace tilewright::linpack {
 
+inline constexpr int kMostValues = 20;  // in a list
 // Far beyond any memory, so that a size is refused for the memory that it would take.
 inline constexpr std::int64_t kLargestSize = 1'000'000'000'000'000;
 

@@ -62,7 +62,10 @@ std::optional<Options> parse_options(int argc, char** argv, bool prints) {
         ->type_name(type)
         ->expected(1, -1)
         ->allow_extra_args()
-        ->each(take);
+        ->each([&options, take](const std::string& word) {
+          if (options.file || !word.ends_with(".dat")) return take(word);
+          options.file = word;  // it has followed a list
+        });
   };
   add("file", "HPL.dat",
       "The input. Default: ./HPL.dat, or if there is none, one run that takes about a minute",
@@ -115,6 +118,9 @@ std::optional<Options> parse_options(int argc, char** argv, bool prints) {
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
     throw BadInput(error.what(), "; see --help");
+  }
+  if (std::max({options.sizes.size(), options.blocks.size(), options.grids.size()}) > kMostValues) {
+    throw BadInput("a list has at most ", kMostValues, " values, as in HPL.dat");
   }
   if (options.mixed && options.gemm == Gemm::emulated) {
     throw BadInput(

@@ -11,9 +11,9 @@ using simd::Doubles;
 using simd::Quads;
 using Singles = float __attribute__((vector_size(simd::kBytes / 2)));  // as many lanes as Doubles
 
-// Each half of x becomes the fraction of a double, and their sum rounds once, as a conversion
-// would. Below AVX-512 there is no instruction for that.
 TILEWRIGHT_INLINE Doubles entries(Quads x) {
+  if constexpr (simd::kLevel >= Isa::avx512) return 0.5 - simd::convert<Doubles>(x) * 0x1p-64;
+  // No instruction converts. Each half of x becomes a double's fraction, and their sum rounds once.
   const Doubles high = simd::as<Doubles>(x >> 32 | simd::as<uint64_t>(0x1p20));
   const Doubles low = simd::as<Doubles>((x & 0xFFFFFFFF) | simd::as<uint64_t>(0x1p-12));
   return 0.5 - ((high - (0x1p20 + 0x1p-12)) + low);

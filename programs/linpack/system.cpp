@@ -5,8 +5,9 @@
 namespace tilewright::linpack {
 namespace {
 
-// The columns that are generated at a time: their maps, their entries and x take half of L1.
-constexpr int64_t kPieceCols = 512;
+// What is generated at a time. With its columns' maps and x it fits L1, and its rows' sums hide
+// each other's latency.
+constexpr int64_t kPieceRows = 4, kPieceCols = 384;
 
 struct Affine {
   uint64_t multiplier = 1, increment = 0;
@@ -79,15 +80,17 @@ void System::fill(Strided<T> local) const {
 template void System::fill(Strided<double>) const;
 template void System::fill(Strided<float>) const;
 
-// Calls visit(i, cols, entries) for all of A in these local rows.
+// Calls visit(i, j, piece) for all of A in these local rows. The piece starts at local (i, j).
 void System::for_pieces(Range rows, const auto& visit) const {
-  alignas(kCacheLine) double entries[kPieceCols];
+  alignas(kCacheLine) double entries[kPieceRows * kPieceCols];
   const int64_t width = grid_.cols.before(grid_.n);
-  for (int64_t first = 0; first < width; first += kPieceCols) {
-    const Range cols{first, std::min(first + kPieceCols, width)};
-    for (int64_t i = rows.first; i < rows.end; ++i) {
-      arithmetic_.stages.generate(seeds_[i], jumps(cols), entries);
-      visit(i, cols, entries);
+  for (int64_t j = 0; j < width; j += kPieceCols) {
+    for (int64_t i = rows.first; i < rows.end; i += kPieceRows) {
+      const Strided<double> piece{entries, std::min(kPieceRows, rows.end - i), std::min(kPieceCols, width - j), kPieceCols, 1};
+      for (int64_t r = 0; r < piece.rows; ++r) {
+        arithmetic_.stages.generate(seeds_[i + r], jumps({j, j + piece.cols}), &piece(r, 0));
+      }
+      visit(i, j, piece);
     }
   }
 }
@@ -96,8 +99,8 @@ Vector System::times(const Vector& x) const {
   std::vector<double> own(grid_.cols.before(grid_.n)), sums(grid_.local_rows());
   for (int64_t j = 0; j < std::ssize(own); ++j) own[j] = x[grid_.cols.global(j)];
   arithmetic_.share(std::ssize(sums), kFlopsPerMove * sums.size() * own.size(), [&](Range rows) {
-    for_pieces(rows, [&](int64_t i, Range cols, const double* entries) {
-      arithmetic_.stages.add_product({entries, 1, cols.size(), 0, 1}, &own[cols.first], &sums[i]);
+    for_pieces(rows, [&](int64_t i, int64_t j, Strided<const double> piece) {
+      arithmetic_.stages.add_product(piece, &own[j], &sums[i]);
     });
   });
   return grid_.assemble<double>(grid_.rows, std::ssize(sums), [&](int64_t i) { return sums[i]; });
@@ -111,20 +114,22 @@ Vector System::residual(const Vector& x) const {
 
 double System::max_row_sum() const {
   std::vector<double> sums(grid_.local_rows());
-  arithmetic_.share(std::ssize(sums), kFlopsPerMove * sums.size() * increments_.size(),
-                    [&](Range rows) {
-                      for_pieces(rows, [&](int64_t i, Range cols, const double* entries) {
-                        sums[i] += arithmetic_.stages.magnitude(entries, cols.size());
-                      });
-                    });
+  const double flops = kFlopsPerMove * grid_.local_rows() * grid_.local_cols();
+  arithmetic_.share(std::ssize(sums), flops, [&](Range rows) {
+    for_pieces(rows, [&](int64_t i, int64_t, Strided<const double> piece) {
+      for (int64_t r = 0; r < piece.rows; ++r) sums[i + r] += arithmetic_.stages.magnitude(&piece(r, 0), piece.cols);
+    });
+  });
   grid_.row.reduce(std::span(sums), MPI_SUM);
   return grid_.column.reduced(max_norm(sums), MPI_MAX);
 }
 
 double System::max_column_sum() const {
   std::vector<double> sums(grid_.cols.before(grid_.n));
-  for_pieces({0, grid_.local_rows()}, [&](int64_t, Range cols, const double* entries) {
-    for (int64_t j = 0; j < cols.size(); ++j) sums[cols.first + j] += std::abs(entries[j]);
+  for_pieces({0, grid_.local_rows()}, [&](int64_t, int64_t j, Strided<const double> piece) {
+    for (int64_t r = 0; r < piece.rows; ++r) {
+      for (int64_t c = 0; c < piece.cols; ++c) sums[j + c] += std::abs(piece(r, c));
+    }
   });
   grid_.column.reduce(std::span(sums), MPI_SUM);
   return grid_.row.reduced(max_norm(sums), MPI_MAX);

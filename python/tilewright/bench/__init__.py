@@ -14,6 +14,8 @@ class Suite:
     needs: str | None = None
     """An extra. Without it, the suite is left out unless it is asked for by name."""
     in_quick: bool = True
+    by_default: bool = True
+    """False for one so long that it runs only when it is named."""
     ablation: str | None = None
     """The module that --ablate runs instead."""
 
@@ -32,6 +34,7 @@ SUITES = {
     "patch": Suite("patch", needs="transformers", in_quick=False),
     "epoch": Suite("epoch", needs="recommender", in_quick=False),
     "llm": Suite("llm.suite", needs="llm", in_quick=False),
+    "linpack": Suite("linpack", by_default=False),
 }
 
 
@@ -47,7 +50,7 @@ def choose(ops: Sequence[str], *, quick: bool, ablate: bool) -> dict[str, str]:
     ops = ops or [
         op
         for op, suite in known.items()
-        if (suite.in_quick or not quick) and (not suite.needs or _extras.installed(suite.needs))
+        if suite.by_default and (suite.in_quick or not quick) and (not suite.needs or _extras.installed(suite.needs))
     ]
     return {op: (ablate and known[op].ablation) or known[op].module for op in ops}
 

@@ -21,6 +21,13 @@ _TURN_SECONDS = 0.04
 
 
 @dataclass(frozen=True)
+class Timed:
+    """What a runner returns if it keeps its own time, as a program with a set-up does."""
+
+    seconds: float
+
+
+@dataclass(frozen=True)
 class Race:
     """One workload. A suite yields these one at a time, so that their data need not coexist."""
 
@@ -74,14 +81,18 @@ def worst_error(got: Any, expected: Any) -> float:
     return float(np.max([relative_error(*pair) for pair in zip(got, expected, strict=True)]))
 
 
+def _own_time(result: object) -> float | None:
+    return result.seconds if isinstance(result, Timed) else None
+
+
 def take_turn(runner: Runner) -> float:
     """The best time of one call, in seconds."""
     best, turn_start = float("inf"), time.perf_counter()
     while True:
         start = time.perf_counter()
-        runner()
+        own_time = _own_time(runner())
         end = time.perf_counter()
-        best = min(best, end - start)
+        best = min(best, own_time or end - start)
         if end - turn_start >= _TURN_SECONDS:
             return best
 
