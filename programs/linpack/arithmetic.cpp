@@ -9,9 +9,9 @@ namespace {
 // Below this, along k or along b's columns, packing costs more than it saves.
 constexpr int64_t kThin = 16;
 
-// The columns that are updated between two polls. Each slice packs l again, which at this width
-// costs a few percent; emulation's conversion of l costs several times as much.
-constexpr int64_t kSliceCols = 768, kEmulatedSliceCols = 4096;
+// Other products than ours cannot poll, and are cut into slices of this many columns meanwhile.
+// Each slice packs l again, which costs a few percent; emulation's conversion costs far more.
+constexpr int64_t kBlasSliceCols = 768, kEmulatedSliceCols = 4096;
 
 template <class T>
 auto tensor(Strided<T> x) {
@@ -34,18 +34,18 @@ template <class T>
 void Arithmetic<T>::update(Strided<const T> l, Strided<const T> u, Strided<T> c,
                            const Poll& poll) const {
   if (c.rows == 0) return;
-  const int64_t slice = compute_.gemm == Gemm::emulated ? kEmulatedSliceCols : kSliceCols;
+  if (compute_.gemm == Gemm::native)
+    return matrix::gemm(T{-1}, l, u, T{1}, c, compute_.context, poll);
+  const int64_t slice = compute_.gemm == Gemm::emulated ? kEmulatedSliceCols : kBlasSliceCols;
   for (Range cols{0, 0}; cols.end < c.cols;) {
     cols = {cols.end, poll() ? std::min(cols.end + slice, c.cols) : c.cols};
     const Strided<const T> b = part(u, {0, u.rows}, cols);
     const Strided<T> sums = part(c, {0, c.rows}, cols);
     if (compute_.gemm == Gemm::blas) {
       compute_.blas->subtract(l, b, sums);
-    } else if (compute_.gemm == Gemm::emulated) {
+    } else {
       emulated_gemm({tensor(l), tensor(b)}, {tensor(sums)}, {.alpha = -1, .beta = 1},
                     compute_.context);
-    } else {
-      matrix::gemm(T{-1}, l, b, T{1}, sums, compute_.context);
     }
   }
 }

@@ -86,7 +86,8 @@ void System::for_pieces(Range rows, const auto& visit) const {
   const int64_t width = grid_.cols.before(grid_.n);
   for (int64_t j = 0; j < width; j += kPieceCols) {
     for (int64_t i = rows.first; i < rows.end; i += kPieceRows) {
-      const Strided<double> piece{entries, std::min(kPieceRows, rows.end - i), std::min(kPieceCols, width - j), kPieceCols, 1};
+      const Strided<double> piece{entries, std::min(kPieceRows, rows.end - i),
+                                  std::min(kPieceCols, width - j), kPieceCols, 1};
       for (int64_t r = 0; r < piece.rows; ++r) {
         arithmetic_.stages.generate(seeds_[i + r], jumps({j, j + piece.cols}), &piece(r, 0));
       }
@@ -117,7 +118,8 @@ double System::max_row_sum() const {
   const double flops = kFlopsPerMove * grid_.local_rows() * grid_.local_cols();
   arithmetic_.share(std::ssize(sums), flops, [&](Range rows) {
     for_pieces(rows, [&](int64_t i, int64_t, Strided<const double> piece) {
-      for (int64_t r = 0; r < piece.rows; ++r) sums[i + r] += arithmetic_.stages.magnitude(&piece(r, 0), piece.cols);
+      for (int64_t r = 0; r < piece.rows; ++r)
+        sums[i + r] += arithmetic_.stages.magnitude(&piece(r, 0), piece.cols);
     });
   });
   grid_.row.reduce(std::span(sums), MPI_SUM);

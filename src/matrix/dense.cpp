@@ -30,7 +30,7 @@ class Product {
         plan_(c.rows, c.cols, a.cols, threads_, kernels_, this_cpu()),
         blocks_(ceil_div(c.cols, plan_.block_cols)) {}
 
-  void run() const {
+  void run(const Interlude& interlude) const {
     const int64_t block_size = plan_.depth * plan_.block_cols;
     const Scratch scratch(context_, bytes_for<Shared>(plan_, blocks_), block_size * sizeof(T),
                           threads_);
@@ -38,6 +38,7 @@ class Product {
     const Shared shared(arena, plan_, blocks_);
     parallel(threads_, [&](Team team) {
       T* const panels = scratch.of_worker(team.worker).take<T>(block_size);
+      const Interlude* wanted = team.worker == 0 && interlude ? &interlude : nullptr;
       for (int64_t row = 0; row < c_.rows; row += plan_.slab_rows) {
         for (int64_t k = 0; k < a_.cols; k += plan_.depth) {
           const Slab slab{row, std::min(plan_.slab_rows, c_.rows - row), k,
@@ -48,7 +49,7 @@ class Product {
           // Each starts on blocks of its own, and then helps with whichever have rows left.
           const int64_t first = team.share(blocks_).first;
           for (int64_t i = first; i < first + blocks_; ++i) {
-            sweep(slab, i < blocks_ ? i : i - blocks_, shared, panels);
+            sweep(slab, i < blocks_ ? i : i - blocks_, shared, panels, wanted);
           }
         }
       }
@@ -81,7 +82,8 @@ class Product {
   }
 
   // Multiplies one block of B by as much of the slab as this thread can claim.
-  void sweep(const Slab& slab, int64_t block, const Shared& shared, T* panels) const {
+  void sweep(const Slab& slab, int64_t block, const Shared& shared, T* panels,
+             const Interlude*& interlude) const {
     const std::atomic_ref claimed(shared.claimed[block]);
     const auto claim = [&] { return claimed.fetch_add(kClaimRows, std::memory_order_relaxed); };
     int64_t row = claim();
@@ -105,6 +107,7 @@ class Product {
       };
       if (in_place > 0) kernels_.multiply_unpacked(part(b.data, 0, in_place));
       if (in_place < cols) kernels_.multiply(part(panels, in_place, cols));
+      if (interlude != nullptr && !(*interlude)()) interlude = nullptr;
     }
   }
 
@@ -128,26 +131,26 @@ void scale(T beta, Strided<T> c) {
 
 template <class T>
 void update(T alpha, Strided<const T> a, Strided<const T> b, T beta, Strided<T> c,
-            const Context& context) {
+            const Context& context, const Interlude& interlude) {
   if (c.rows == 0 || c.cols == 0) return;
   if (c.row_stride == 1 && (c.col_stride != 1 || c.rows > c.cols)) {
     a = std::exchange(b, a.transposed()).transposed();
     c = c.transposed();
   }
   if (alpha == 0 || a.cols == 0) return scale(beta, c);
-  Product<T>(alpha, a, b, beta, c, context).run();
+  Product<T>(alpha, a, b, beta, c, context).run(interlude);
 }
 
 }  // namespace
 
 void gemm(double alpha, Strided<const double> a, Strided<const double> b, double beta,
-          Strided<double> c, const Context& context) {
-  update(alpha, a, b, beta, c, context);
+          Strided<double> c, const Context& context, const Interlude& interlude) {
+  update(alpha, a, b, beta, c, context, interlude);
 }
 
 void gemm(float alpha, Strided<const float> a, Strided<const float> b, float beta, Strided<float> c,
-          const Context& context) {
-  update(alpha, a, b, beta, c, context);
+          const Context& context, const Interlude& interlude) {
+  update(alpha, a, b, beta, c, context, interlude);
 }
 
 }  // namespace tilewright::matrix

@@ -5,17 +5,23 @@
 // Scratch comes from the context's workspace: at most 16 MiB, and about an L2 for each thread.
 #pragma once
 
+#include <functional>
+
 #include "matrix/strided.h"
 #include "tilewright/context.h"
 
 namespace tilewright::matrix {
 
+// Called on the calling thread, several times a millisecond, until it returns false: a chance to
+// keep messages moving without cutting a product up. It must neither throw nor use the workspace.
+using Interlude = std::function<bool()>;
+
 // c [m, n] = alpha a [m, k] b [k, n] + beta c. As in BLAS, c is not read if beta is 0, nor are a
 // and b if alpha is.
 void gemm(double alpha, Strided<const double> a, Strided<const double> b, double beta,
-          Strided<double> c, const Context& context = {});
+          Strided<double> c, const Context& context = {}, const Interlude& interlude = {});
 void gemm(float alpha, Strided<const float> a, Strided<const float> b, float beta, Strided<float> c,
-          const Context& context = {});
+          const Context& context = {}, const Interlude& interlude = {});
 
 enum class Triangle { lower, upper };
 enum class Diagonal { unit, stored };

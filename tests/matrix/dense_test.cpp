@@ -4,6 +4,7 @@
 #include <cstring>
 #include <limits>
 #include <random>
+#include <thread>
 #include <vector>
 
 #include "support/levels.h"
@@ -181,6 +182,22 @@ TEST_P(Dense, ProductsInEveryOrientation) {
     for (const Order b : kOrders) {
       for (const Order c : kOrders) check_products({33, 50, 19}, {a, b, c}, 0.3, -1.7);
     }
+  }
+}
+
+TEST_P(Dense, AnInterludeRunsOnTheCallersThreadUntilItDeclines) {
+  const std::vector<double> ones(1000 * 24, 1);
+  std::vector<double> c(ones.size());
+  const auto caller = std::this_thread::get_id();
+  for (const int threads : {1, 3}) {
+    int calls = 0;
+    gemm(1, {ones.data(), 1000, 24, 24, 1}, {ones.data(), 24, 24, 24, 1}, 0,
+         {c.data(), 1000, 24, 24, 1}, context(threads), [&] {
+           EXPECT_EQ(std::this_thread::get_id(), caller);
+           return ++calls < 2;
+         });
+    EXPECT_TRUE(calls == 2 || (threads > 1 && calls < 2));  // the others may take all the work
+    EXPECT_EQ(c, std::vector<double>(c.size(), 24));
   }
 }
 
