@@ -45,7 +45,7 @@ GridShape grid_for(int ranks) {
 int block_for(int64_t n, GridShape grid, Gemm gemm) {
   if (gemm == Gemm::emulated) return 768;  // its cost per entry of C needs a long k to repay it
   const int64_t local_cols = n / grid.cols;
-  return local_cols < 6000 ? 192 : local_cols < 12000 ? 240 : 384;
+  return local_cols < 3000 ? 192 : local_cols < 12000 ? 288 : 384;
 }
 
 int64_t size_for_memory(double bytes, GridShape grid, int block, Gemm gemm) {

@@ -50,7 +50,9 @@ def choose(ops: Sequence[str], *, quick: bool, ablate: bool) -> dict[str, str]:
     ops = ops or [
         op
         for op, suite in known.items()
-        if suite.by_default and (suite.in_quick or not quick) and (not suite.needs or _extras.installed(suite.needs))
+        if suite.by_default
+        and (suite.in_quick or not quick)
+        and (not suite.needs or _extras.installed(suite.needs))
     ]
     return {op: (ablate and known[op].ablation) or known[op].module for op in ops}
 

@@ -45,7 +45,9 @@ def _rates(rates: dict[str, float]) -> str:
 def bench(
     ops: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[OP]...", help=f"Any of {', '.join(suites.SUITES)}; default all but linpack."),
+        typer.Argument(
+            metavar="[OP]...", help=f"Any of {', '.join(suites.SUITES)}; default all but linpack."
+        ),
     ] = None,
     quick: Annotated[bool, typer.Option("--quick", help="Fewer workloads and rounds.")] = False,
     ablate: Annotated[

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+
 from support.linpack import linpack, parameters
 from support.vectors import FOLDER
 

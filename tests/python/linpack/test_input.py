@@ -1,6 +1,7 @@
 """HPL.dat as people save it, and the mistakes that HPL reads as something else."""
 
 import pytest
+
 from support.linpack import dat, linpack, parameters, results
 
 ECHO = """\
@@ -98,7 +99,17 @@ def test_1e4_is_ten_thousand(tmp_path):
 
 
 def test_values_out_of_range_fall_back_as_in_hpl_with_a_warning(tmp_path):
-    changes = {6: "10 30 50", 9: "2", 15: "7", 23: "6", 26: "3", 27: "-1", 28: "5", 30: "2", 31: "0"}
+    changes = {
+        6: "10 30 50",
+        9: "2",
+        15: "7",
+        23: "6",
+        26: "3",
+        27: "-1",
+        28: "5",
+        30: "2",
+        31: "0",
+    }
     done = linpack(tmp_path, dat(changes), "--dry-run")
     expected = ECHO.replace("Mix (threshold = 64)", "Spread-roll (long)").replace(": 8 d", ": 4 d")
     assert parameters(done.out) == expected
