@@ -57,17 +57,16 @@ void apply_options(Sweep& sweep, const Options& options) {
 void complete(Sweep& sweep, Gemm gemm, int ranks, double bytes, int64_t largest = kLargestSize) {
   if (sweep.grid_rows.empty()) set_grids(sweep, {grid_for(ranks)});
   const GridShape grid = std::ranges::min(sweep.grids(), {}, &GridShape::size);
-  const int given_block = sweep.blocks.empty() ? 0 : std::ranges::max(sweep.blocks);
-  const int64_t n = sweep.sizes.empty() ? size_for_memory(bytes, grid, given_block, gemm) : 0;
-  if (sweep.sizes.empty() && n == 0)
-    throw BadInput(gibibytes(bytes), " a rank is too little memory for any run");
-  if (given_block == 0) {
-    sweep.blocks = {block_for(
-        sweep.sizes.empty() ? std::min(n, largest) : std::ranges::max(sweep.sizes), grid, gemm)};
+  if (sweep.blocks.empty()) {
+    const int64_t n = sweep.sizes.empty() ? std::min(size_filling(bytes, grid), largest)
+                                          : std::ranges::max(sweep.sizes);
+    sweep.blocks = {block_for(n, grid, gemm)};
   }
+  if (!sweep.sizes.empty()) return;
   const int block = std::ranges::max(sweep.blocks);
-  if (sweep.sizes.empty())
-    sweep.sizes = {std::max<int64_t>(round_down(std::min(n, largest), block), block)};
+  const int64_t fitting = size_for_memory(bytes, grid, block);
+  if (fitting == 0) throw BadInput(gibibytes(bytes), " a rank is too little for NB = ", block);
+  sweep.sizes = {std::clamp<int64_t>(round_down(largest, block), block, fitting)};
 }
 
 }  // namespace

@@ -48,10 +48,12 @@ int block_for(int64_t n, GridShape grid, Gemm gemm) {
   return local_cols < 3000 ? 192 : local_cols < 12000 ? 288 : 384;
 }
 
-int64_t size_for_memory(double bytes, GridShape grid, int block, Gemm gemm) {
-  int64_t n = std::llround(std::sqrt(bytes * static_cast<double>(grid.size()) / sizeof(double)));
-  if (block == 0) block = block_for(n, grid, gemm);
-  n = round_down(n, block);
+int64_t size_filling(double bytes, GridShape grid) {
+  return std::llround(std::sqrt(bytes * static_cast<double>(grid.size()) / sizeof(double)));
+}
+
+int64_t size_for_memory(double bytes, GridShape grid, int block) {
+  int64_t n = round_down(size_filling(bytes, grid), block);
   while (n > 0 && footprint({n, block, grid}) > bytes) n -= block;
   return n;
 }

@@ -11,9 +11,11 @@ GridShape grid_for(int ranks);
 
 int block_for(int64_t n, GridShape grid, Gemm gemm);
 
-// The largest N, in whole blocks, that takes at most `bytes` on each rank. A `block` of 0 stands
-// for block_for's choice.
-int64_t size_for_memory(double bytes, GridShape grid, int block, Gemm gemm);
+// The N whose matrix alone takes `bytes` on each rank.
+int64_t size_filling(double bytes, GridShape grid);
+
+// The largest N, in whole blocks, whose run takes at most that.
+int64_t size_for_memory(double bytes, GridShape grid, int block);
 
 // The N that all these ranks solve in about `seconds`, judged by a short product. Collective.
 int64_t size_for_time(double seconds, bool mixed, const Compute& compute,

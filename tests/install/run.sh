@@ -45,6 +45,7 @@ check_package() {
     "$bin/python" -c 'import json, sys; print("isa:", json.load(sys.stdin)["isa"])'
   expect_emulation "$("$bin/tilewright" info | sed -n 's/^Drop-in BLAS *//p')" \
     "$bin/python" -c 'import numpy as np; np.ones((4, 3)) @ np.ones((3, 2))'
+  "$bin/tilewright" linpack --size 100 | grep PASSED
   expect_missing_extra torch "$bin/python" -c 'import tilewright.nn'
   printf 'user,item,time\n1,1,1\n' >log.csv
   expect_missing_extra recommender "$bin/tilewright" hstu train log.csv -o model
@@ -70,9 +71,11 @@ install_cmake() {
   cmake -S "$checkout" -B library --log-level=WARNING
   cmake --build library --parallel "$(getconf _NPROCESSORS_ONLN)" >/dev/null
   cmake --install library --component library --prefix "$work/staged" >/dev/null
+  cmake --install library --component programs --prefix "$work/staged" >/dev/null
   # The package must need neither its build tree nor the place that it was installed to.
   rm -r library
   mv staged prefix
+  prefix/bin/tilewright-linpack --size 100 | grep PASSED
   cmake -S "$checkout/examples/cpp" -B example -DCMAKE_PREFIX_PATH="$work/prefix" --log-level=WARNING
   cmake --build example >/dev/null
   example/attention | tee printed

@@ -110,7 +110,7 @@ def test_a_dry_run_needs_neither_the_ranks_nor_the_memory(tmp_path):
 
 
 def test_memory_stays_near_the_matrix(tmp_path):
-    run = results(tmp_path, None, "--size", 3000, ranks=2)["best"]
+    run = results(tmp_path, None, "--size", 3000, ranks=2, env={"OMP_NUM_THREADS": 1})["best"]
     share = 8 * 3000**2 / 2
     assert share < run["peak_bytes_per_rank"] < run["bytes_per_rank"] < 1.15 * share + 200 * 2**20
 
@@ -193,6 +193,10 @@ def test_the_command_passes_arguments_and_status_through(tmp_path):
     missing = run("--", "--odd name")
     assert missing.returncode == 2
     assert missing.stderr.startswith("tilewright linpack: --odd name: No such file")
+
+
+def test_the_list_of_commands_has_it(command):
+    assert "linpack" in command("--help").out
 
 
 def test_a_program_that_was_not_built_names_its_packages(command, monkeypatch):
