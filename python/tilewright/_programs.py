@@ -55,4 +55,4 @@ def execute(name: str, arguments: Sequence[str]) -> NoReturn:
         os.sched_setaffinity(0, CPUS_AT_START)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
-    os.execv(executable, [executable, *arguments])
+    os.execv(executable, [str(executable), *arguments])

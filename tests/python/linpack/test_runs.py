@@ -177,8 +177,10 @@ NO_BLAS = pytest.param(None, marks=pytest.mark.skip(reason="no libblas.so.3 of D
 @pytest.mark.parametrize("variable", ["LD_LIBRARY_PATH", "LD_PRELOAD"])
 def test_the_environment_chooses_the_blas(tmp_path, library, variable):
     preloads = variable == "LD_PRELOAD"
+    # BLIS's threads spin, which on shared cores takes seconds.
+    environment = {variable: library if preloads else library.parent, "OMP_NUM_THREADS": 1}
     args = ["--gemm", "blas", "--size", 131, "--block", 24, *(["--mixed"] if preloads else [])]
-    report = results(tmp_path, None, *args, env={variable: library if preloads else library.parent})
+    report = results(tmp_path, None, *args, env=environment)
     assert report["products"].startswith(f"{library.parent}/")
     assert (report["official"], report["best"]["status"]) == (False, "passed")
     assert not preloads or report["best"]["refinement"]["converged"]
