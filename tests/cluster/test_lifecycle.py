@@ -100,6 +100,14 @@ def test_ceph_serves_jobs_and_keeps_its_files():
         assert (aside / "meanwhile").read_text() == "on the host"
 
 
+def test_ceph_is_saved_though_the_hosts_folder_has_gone(fresh):
+    fresh.ok("up", "--fs", "ceph")
+    fresh.shell("echo written >file", "node03")
+    fresh.shared.rmdir()
+    fresh.ok("down")
+    assert list(fresh.folder.rglob("*")) == [fresh.shared, fresh.shared / "file"]
+
+
 def test_a_failed_up_names_its_step_and_leaves_nothing(fresh, monkeypatch):
     settings = services.config
     monkeypatch.setattr(

@@ -60,6 +60,13 @@ def test_the_user_can_run_this_installation(mini):
     assert "PASSED" in mini.ok("run", "--", "tilewright", "linpack", "--size", 200)
 
 
+def test_the_nodes_together_count_on_the_hosts_memory_only_once(mini):
+    # --init sizes a run as Linpack checks one, and allocates nothing if this test should fail.
+    mini.shell("srun -N4 tilewright linpack --init --memory 100% /cluster/shared/full.dat")
+    n = int((mini.shared / "full.dat").read_text().splitlines()[5].split()[0])
+    assert 0 < 8 * n**2 < host.memory_bytes()
+
+
 @pytest.mark.parametrize(
     "launcher",
     ["srun -N4", "salloc -Q -N4 mpirun -npernode 1", f"mpirun --host {','.join(NODES)}"],

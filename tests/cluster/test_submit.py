@@ -71,6 +71,26 @@ def test_the_scripts_own_output_files_and_arrays_are_followed(mini):
     assert (outcome.status, len(outcome.files)) == (0, 6)
 
 
+def test_every_pattern_in_an_output_name_is_followed(mini):
+    outcome, output = follow(mini, "#SBATCH -w node03 -J odd -o %x.%J.%N.%6j.%n%t.%s.%%\necho seen")
+    name = f"odd.{outcome.job}.node03.{outcome.job:06}.00.batch.%"
+    assert (output, outcome.files) == ("seen\n", (f"/cluster/shared/{name}",))
+
+
+def test_an_earlier_jobs_output_is_not_shown(mini):
+    mini.shell("echo 'PASSED, the last time' >fixed.out")
+    # A stopped slurmd holds the job in the moment after its start, before its file is emptied.
+    mini.shell("kill -STOP $(pidof slurmd)", "node02", root=True)
+    mini.shell("(sleep 4; kill -CONT $(pidof slurmd)) >/dev/null 2>&1 &", "node02", root=True)
+    assert follow(mini, "#SBATCH -w node02 -o fixed.out\necho new")[1] == "new\n"
+
+
+def test_a_missing_folder_for_the_output_is_named(mini):
+    outcome, _ = follow(mini, "#SBATCH -o absent/%j.out\ntrue")
+    assert outcome.status != 0
+    assert f"/cluster/shared/absent/{outcome.job}.out: does its folder exist?" in str(outcome)
+
+
 @pytest.mark.parametrize("option", ["-N5", "-n999", "-c99", "-p other", "--mem=999T", "--nodez=1"])
 def test_an_impossible_request_is_refused(mini, option):
     with pytest.raises(ValueError, match=r"Slurm refuses|can never start"):

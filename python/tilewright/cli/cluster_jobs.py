@@ -121,7 +121,7 @@ def check_model(
     gbit: Annotated[
         list[float] | None, typer.Option(help="A limit for the links. Default: 1 and 0.25.")
     ] = None,
-    rounds: Annotated[int, typer.Option(min=1, max=100, help="The best counts.")] = 3,
+    rounds: Annotated[int, typer.Option(min=1, max=sweep.MAX_VALUES, help="The best counts.")] = 3,
     as_json: AsJson = False,
 ) -> None:
     """Time Linpack on the cluster with its links slowed, beside what the model says."""

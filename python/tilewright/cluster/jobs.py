@@ -1,6 +1,7 @@
 """Batch jobs: handed to `sbatch` as the ordinary user, and followed to their end."""
 
 import codecs
+import os
 import re
 import secrets
 import time
@@ -18,6 +19,17 @@ _POLL_SECONDS = 1.0  # each look takes some 20 ms from the cores that the job ru
 _HEALTH_SECONDS = 30  # between looks for a fault, which Slurm would take minutes to notice
 _ACTIVE = ("PENDING", "CONFIGURING", "RUNNING", "COMPLETING", "SUSPENDED", "REQUEUED")
 _HOPELESS = re.compile(r"Partition\w*Limit|PartitionConfig|BadConstraints|DependencyNever")
+# In a file's name, scontrol leaves some of sbatch's patterns as they are, and all with a width.
+_PATTERN = re.compile(r"%(\d*)([%AaJjNnst])")
+
+
+@dataclass(frozen=True)
+class Job:
+    number: int
+    submitted: float  # a file that is older holds the output of an earlier job
+
+    def __str__(self) -> str:
+        return str(self.number)
 
 
 @dataclass(frozen=True)
@@ -26,10 +38,16 @@ class Outcome:
     state: str  # Slurm's, such as COMPLETED, FAILED or TIMEOUT
     status: int  # the script's exit status; 1 if it failed without one
     files: tuple[str, ...]  # of its output
+    unwritten: tuple[str, ...] = ()  # those that it should have had
 
     def __str__(self) -> str:
         status = f" with status {self.status}" if self.state == "FAILED" else ""
-        return f"Job {self.job} ended as {self.state}{status}. Output: {', '.join(self.files)}"
+        text = f"Job {self.job} ended as {self.state}{status}."
+        if self.files:
+            text += f" Output: {', '.join(self.files)}"
+        if self.unwritten and self.state == "FAILED":
+            text += f"\nThere is no output in {self.unwritten[0]}: does its folder exist?"
+        return text
 
 
 def read_script(cluster: Cluster, path: Path) -> bytes:
@@ -62,7 +80,7 @@ def copy_in(cluster: Cluster, paths: Sequence[Path], *, force: bool) -> None:
         target, content = f"{SHARED}/{path.name}", path.read_bytes()
         if target in contents:
             raise ValueError(f"--copy names two files called {path.name}")
-        if not force and _read_from(head, target, 0) not in (b"", content):
+        if not force and _read_from(head, target) not in (None, b"", content):
             raise ValueError(f"{target} exists, with other contents; pass --force to replace it")
         contents[target] = content, "755" if path.stat().st_mode & 0o100 else "644"
     for target, (content, mode) in contents.items():
@@ -78,12 +96,14 @@ def copy_in(cluster: Cluster, paths: Sequence[Path], *, force: bool) -> None:
         )
 
 
-def submit(cluster: Cluster, name: str, script: bytes, arguments: Sequence[str] = ()) -> int:
-    """Queues a script, to run in the shared directory, and returns its job's number."""
+def submit(cluster: Cluster, name: str, script: bytes, arguments: Sequence[str] = ()) -> Job:
+    """Queues a script, to run in the shared directory."""
     head, folder = cluster.machine(), f"/tmp/submit-{secrets.token_hex(8)}"
     head.write(f"{folder}/{name}", script)  # sbatch calls the job after the file
     try:
-        return int(head.run("sbatch", "--parsable", f"{folder}/{name}", *arguments, root=False))
+        now = time.time()
+        number = head.run("sbatch", "--parsable", f"{folder}/{name}", *arguments, root=False)
+        return Job(int(number), now)
     except ClusterError as error:
         _require_no_fault(cluster, "no job can start")
         raise ValueError(f"Slurm refuses {name}: {error}") from None
@@ -91,7 +111,7 @@ def submit(cluster: Cluster, name: str, script: bytes, arguments: Sequence[str] 
         head.run("rm", "--recursive", folder)
 
 
-def follow(cluster: Cluster, job: int, seconds: int, show: Callable[[bytes], None]) -> Outcome:
+def follow(cluster: Cluster, job: Job, seconds: int, show: Callable[[bytes], None]) -> Outcome:
     """Shows a job's output as it grows. A job that is not seen to its end is cancelled."""
     head, start = cluster.machine(), time.monotonic()
     checked = start
@@ -104,13 +124,16 @@ def follow(cluster: Cluster, job: int, seconds: int, show: Callable[[bytes], Non
                 _require_no_fault(cluster, f"job {job} was lost from sight")
                 raise
             started = [task for task in tasks if task["JobState"] != "PENDING"]
-            for path in (task[stream] for task in started for stream in ("StdOut", "StdErr")):
-                news = _read_from(head, path, shown.setdefault(path, 0))
-                shown[path] += len(news)
-                show(news)
+            paths = dict.fromkeys(path for task in started for path in _output_files(task))
+            for path in paths:
+                news = _read_from(head, path, shown.get(path, 0), job.submitted)
+                if news is not None:
+                    shown[path] = shown.get(path, 0) + len(news)
+                    show(news)
             active = [task for task in tasks if task["JobState"] in _ACTIVE]
             if not active:
-                return _outcome(job, tasks, tuple(shown))
+                unwritten = tuple(path for path in paths if path not in (*shown, os.devnull))
+                return Outcome(job.number, *_ending(tasks), tuple(shown), unwritten)
             state, reason = active[0]["JobState"], active[0]["Reason"]
             if _HOPELESS.match(reason):
                 raise ValueError(f"job {job} can never start ({reason}), and was cancelled")
@@ -138,23 +161,43 @@ def _require_no_fault(cluster: Cluster, consequence: str) -> None:
         raise ClusterError("\n  ".join([f"{consequence}, because", *map(str, again)]))
 
 
-def _tasks(head: Machine, job: int) -> list[dict[str, str]]:
-    """Slurm's records. A path has a line to itself, and may hold blanks."""
+def _tasks(head: Machine, job: Job) -> list[dict[str, str]]:
+    """Slurm's records. The job's name ends the first line, and a path has a line to itself."""
     records = re.split(r"(?m)^(?=JobId=)", head.run("scontrol", "show", "job", job))[1:]
     return [
-        dict(re.findall(r"\b(JobState|Reason|ExitCode)=(\S+)", record.partition("\n")[2])[:3])
-        | dict(re.findall(r"(?m)^ +(StdOut|StdErr)=(.*)$", record))
+        dict(re.findall(r"(\w+Id)=(\d+)", record.partition(" JobName=")[0]))
+        | dict(re.findall(r"\b(JobState|Reason|ExitCode)=(\S+)", record.partition("\n")[2])[:3])
+        | dict(re.findall(r"(?m)^ +(BatchHost|StdOut|StdErr)=(.*)$", record))
         for record in records
     ]
 
 
-def _read_from(head: Machine, path: str, offset: int) -> bytes:
-    script = 'if [ -f "$1" ]; then tail --bytes "+$2" "$1"; fi'
-    return head.read("sh", "-c", script, "sh", path, offset + 1, root=False)
+def _output_files(task: dict[str, str]) -> list[str]:
+    job = task["JobId"]
+    numbers = {"A": task.get("ArrayJobId", job), "a": task.get("ArrayTaskId", "")}
+    numbers |= {"J": job, "j": job, "n": "0", "t": "0"}
+    words = {"%": "%", "N": task.get("BatchHost", ""), "s": "batch"}
+
+    def expand(pattern: re.Match[str]) -> str:
+        width, letter = pattern.groups()
+        return words[letter] if letter in words else numbers[letter].zfill(int(width or 0))
+
+    return [_PATTERN.sub(expand, task[stream]) for stream in ("StdOut", "StdErr")]
 
 
-def _outcome(job: int, tasks: list[dict[str, str]], files: tuple[str, ...]) -> Outcome:
+def _read_from(head: Machine, path: str, offset: int = 0, since: float = 0) -> bytes | None:
+    """None if there is no such file, or if it was last written before `since`."""
+    script = """
+        if [ -f "$1" ] && [ "$(find -H "$1" -newerct "@$3")" ]; then
+            printf + && tail --bytes "+$2" "$1"
+        fi"""
+    found = head.read("sh", "-c", script, "sh", path, offset + 1, f"{since:f}", root=False)
+    return found[1:] if found else None
+
+
+def _ending(tasks: list[dict[str, str]]) -> tuple[str, int]:
+    """The state and status of the first task that did not complete."""
     for task in tasks:
         if task["JobState"] != "COMPLETED":
-            return Outcome(job, task["JobState"], int(task["ExitCode"].split(":")[0]) or 1, files)
-    return Outcome(job, "COMPLETED", 0, files)
+            return task["JobState"], int(task["ExitCode"].split(":")[0]) or 1
+    return "COMPLETED", 0

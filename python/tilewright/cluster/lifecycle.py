@@ -72,6 +72,7 @@ def _build(
     step("nodes")
     _start_machines(plan)
     network.connect(cluster)
+    services.share_memory(cluster)
     on_each(cluster.nodes(), lambda node: services.add_user(node, uid))
     on_each(cluster.nodes(), services.add_commands)
     services.require_installation(cluster.machine())
@@ -121,7 +122,7 @@ def _save(cluster: Cluster, force: bool, say: Callable[[str], None]) -> None:
     try:
         if aside := storage.save_ceph(cluster):
             say(f"What was changed on the host while Ceph was up is in {aside}.")
-    except ClusterError as error:
+    except (ClusterError, OSError) as error:
         if not force:
             raise ClusterError(
                 f"cannot save Ceph's files, so the cluster stays up: {error}\n"

@@ -23,6 +23,7 @@ from tilewright.cluster.nodes import (
 )
 
 MUNGE_KEY = "/etc/munge/munge.key"
+_OUTPUT = re.compile(r"out|err|log|\.txt$|\.[oe][0-9]*$")  # in the names that jobs write to
 
 
 def config(name: str, **values: object) -> str:
@@ -32,6 +33,24 @@ def config(name: str, **values: object) -> str:
 def cpus_per_node() -> int:
     """A quarter of the host's, but two at least, so that jobs can have several ranks on a node."""
     return max(2, len(host.cores()) // len(NODES))
+
+
+def share_memory(cluster: Cluster) -> None:
+    """Shows each node a quarter of the host's memory, as it is now.
+
+    Linpack checks its size against /proc/meminfo, and four nodes must not each count on all of it.
+    """
+    quarter = re.sub(
+        r"[0-9]+(?= kB)",
+        lambda size: str(int(size[0]) // len(NODES)).rjust(len(size[0])),
+        Path("/proc/meminfo").read_text(),
+    )
+
+    def show(node: Machine) -> None:
+        node.write("/run/meminfo", quarter)
+        node.run("mount", "--bind", "/run/meminfo", "/proc/meminfo")
+
+    on_each(cluster.nodes(), show)
 
 
 def add_user(node: Machine, uid: int) -> None:
@@ -144,7 +163,7 @@ def slurm_states(head: Machine, seconds: int = 10) -> dict[str, str]:
 
 def first_job(shared: Path) -> int:
     """Past the jobs whose output is still there: Slurm would count from 1 and overwrite it."""
-    names = (
-        re.search(r"[-_.](\d{1,7})(_\d+)?\.(out|err|log)$", path.name) for path in shared.iterdir()
-    )
-    return 1 + max((int(name[1]) for name in names if name), default=0)
+    # Any number in such a name may be the job's, unless it is as long as a date.
+    outputs = (path.name for path in shared.rglob("*") if _OUTPUT.search(path.name))
+    numbers = (digits for name in outputs for digits in re.findall("[0-9]+", name))
+    return 1 + max((int(digits) for digits in numbers if len(digits) < 8), default=0)

@@ -98,6 +98,8 @@ def save_ceph(cluster: Cluster) -> Path | None:
     head.run("ls", SHARED, seconds=10)
     copy, old = cluster.folder / "copy", cluster.folder / time.strftime("shared-%Y%m%d-%H%M%S")
     shutil.rmtree(copy, ignore_errors=True)
+    gone = not cluster.shared.exists()  # moved on the host, or by a `down` that was killed
+    cluster.shared.mkdir(exist_ok=True)
     try:
         head.run("cp", "--archive", f"{SHARED}/.", f"{STATE}/copy", seconds=_COPY_SECONDS)
         started = cluster.lock.stat().st_mtime_ns
@@ -106,7 +108,7 @@ def save_ceph(cluster: Cluster) -> Path | None:
         copy.rename(cluster.shared)
     finally:
         shutil.rmtree(copy, ignore_errors=True)
-    if changed:
+    if changed and not gone:
         return old
     shutil.rmtree(old)
     return None

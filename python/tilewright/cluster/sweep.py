@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
+from math import ceil
 
 from tilewright import _programs
 from tilewright.cluster import host, jobs, services
@@ -11,7 +12,8 @@ from tilewright.cluster.model import Grid
 from tilewright.cluster.nodes import NODES, Cluster, ClusterError
 
 BINDINGS = {"none": "", "core": "pin-rank "}  # what goes before the program
-_MEMORY_SHARE = 0.7  # of the host's, for the matrix; ranks' buffers and the host need the rest
+MAX_VALUES = 20  # in one of Linpack's lists
+_MEMORY_SHARE = 0.7  # of a node's, for the matrix; ranks' buffers and the host need the rest
 _RESULT = re.compile(
     r"^W[RC]\S+ +(\d+) +(\d+) +(\d+) +(\d+) +\S+ +(\S+)$.*?= *(\S+) \.+ (PASSED|FAILED)$",
     re.MULTILINE | re.DOTALL,
@@ -38,17 +40,21 @@ class Sweep:
     bindings: Sequence[str] = ("none",)
 
     def __post_init__(self) -> None:
-        """Refuses what could never run. Linpack cannot: it takes each node for a machine."""
-        needed, memory = 8 * max(self.sizes) ** 2, _MEMORY_SHARE * host.memory_bytes()
-        if needed > memory:
-            raise ValueError(
-                f"N = {max(self.sizes)} needs {needed / 2**30:.1f} GiB, but the nodes have "
-                f"{memory / 2**30:.1f} GiB for it between them"
-            )
-        slots = len(NODES) * services.cpus_per_node()
+        """Refuses what could never run, before any job has."""
+        for option, values in (("--n", self.sizes), ("--nb", self.blocks)):
+            if len(values) > MAX_VALUES:
+                raise ValueError(f"{option} may list {MAX_VALUES} values, got {len(values)}")
+        n, slots = max(self.sizes), len(NODES) * services.cpus_per_node()
+        memory = _MEMORY_SHARE * host.memory_bytes() / len(NODES)
         for p, q in self.grids:
             if p * q > slots:
                 raise ValueError(f"--grid {p}x{q} needs {p * q} CPUs, but the nodes have {slots}")
+            needed = 8 * n**2 / (p * q) * ceil(p * q / len(NODES))
+            if needed > memory:
+                raise ValueError(
+                    f"N = {n} on {p}x{q} needs {needed / 2**30:.1f} GiB on a node, which has "
+                    f"{memory / 2**30:.1f} GiB for it"
+                )
         if unknown := [binding for binding in self.bindings if binding not in BINDINGS]:
             raise ValueError(f"--bind must list {' or '.join(BINDINGS)}, got {unknown[0]!r}")
 

@@ -44,7 +44,9 @@ def test_a_name_must_be_a_plain_word(command, verb, name):
         ("up --mount /no/such/folder", "--mount must name a folder"),
         ("submit --n 10,000", "thousands separators"),
         ("submit --n 1e4", "whole numbers"),
-        ("submit --n 9000000", "N = 9000000 needs 603497.0 GiB"),
+        ("submit --n 9000000", "N = 9000000 on 2x2 needs 150874.3 GiB on a node"),
+        ("submit --n " + "1," * 21, "--n may list 20 values, got 21"),
+        ("check-model --rounds 21", "20"),
         ("submit --nb 0", "--nb must be at least 1"),
         ("submit --grid 2x", "--grid must list"),
         ("submit --grid 0x2", "--grid must list"),
@@ -123,9 +125,14 @@ def test_what_is_no_script_is_refused(tmp_path, content, message):
         jobs.read_script(Cluster("mini"), tmp_path / "job")
 
 
-def test_job_numbers_go_on_after_kept_output(tmp_path):
+@pytest.mark.parametrize(
+    "output",
+    ["slurm-30.out", "slurm-30_2.out", "30.out", "logs/job.30.node02.err", "hpl.o30", "run30.txt"],
+)
+def test_job_numbers_go_on_after_kept_output(tmp_path, output):
+    (tmp_path / "logs").mkdir()
     assert services.first_job(tmp_path) == 1
-    for name in ("slurm-7.out", "linpack-12.out", "slurm-30_2.out", "data-99.csv", "20261226.log"):
+    for name in (output, "linpack-12.out", "data-99.csv", "20261226.log"):
         (tmp_path / name).touch()
     assert services.first_job(tmp_path) == 31
 
@@ -142,10 +149,10 @@ def test_a_launch_that_crashes_is_tried_once_more(monkeypatch, command):
         def follow(cluster, job, seconds, show):
             state, status, output = left.pop(0)
             show(output.encode())
-            return jobs.Outcome(job, state, status, ("linpack-1.out",))
+            return jobs.Outcome(job.number, state, status, ("linpack-1.out",))
 
         monkeypatch.setattr(jobs, "copy_in", lambda *_, force: None)
-        monkeypatch.setattr(jobs, "submit", lambda *_: 1)
+        monkeypatch.setattr(jobs, "submit", lambda *_: jobs.Job(1, 0))
         monkeypatch.setattr(jobs, "follow", follow)
         done = command("cluster", "submit")
         assert left == []
