@@ -94,7 +94,7 @@ TEST_P(Schemes, LateBitsBreakTies) {
 // Parallel lines meet the Cauchy-Schwarz limit, and lines of one value have the longest integers.
 TEST_P(Schemes, LargeProductsReachTheLimit) {
   const auto value = [](int64_t line, int64_t l) {
-    const double size = 1 - static_cast<double>(line / 4) / 11 - 0x1p-53;
+    const double size = 1 - static_cast<double>(line - line % 4) / 44 - 0x1p-53;
     return (line % 2 == 0 ? size : -size) * (line % 4 < 2 || l == 0 ? 1 : 0);
   };
   const Case operands(20, 20, 4, value, value);
