@@ -3,6 +3,7 @@
 # make sanitize       the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
 # make test-install   install from a wheel, from git and with CMake, and use each
 # make test-cluster   as root: bring clusters up, run Linpack across their nodes, take them down
+# make test-bbh       the black-hole runs that take minutes: the full case and a ringdown
 # make format         rewrite the sources as the formatters want them
 
 export PYTHON ?= python3
@@ -73,6 +74,10 @@ test-install: build-tools
 test-cluster: build-checked
 	@tools/cluster-packages.sh $(BIN)/python
 	$(BIN)/pytest -q tests/cluster
+
+.PHONY: test-bbh
+test-bbh: build-checked
+	TILEWRIGHT_LONG_BBH=1 $(BIN)/pytest -q tests/python/bbh/test_conformance.py
 
 format: .venv/test-ready
 	$(BIN)/ruff format

@@ -43,3 +43,4 @@ endfunction()
 
 add_subdirectory(linpack)
 add_subdirectory(cluster)
+add_subdirectory(bbh)

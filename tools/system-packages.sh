@@ -5,6 +5,7 @@ set -eu
 missing=
 program() { command -v "$1" >/dev/null || missing="$missing $2"; }
 header() { echo "#include <$1>" | "${CXX:-c++}" -E -x c++ - >/dev/null 2>&1 || missing="$missing $2"; }
+library() { [ -e "$("${CXX:-c++}" -print-file-name="$1")" ] || missing="$missing $2"; }
 python() { "${PYTHON:-python3}" -c "$1" 2>/dev/null || missing="$missing $2"; }
 
 program "${CXX:-c++}" g++
@@ -19,6 +20,8 @@ header nlohmann/json_fwd.hpp nlohmann-json3-dev
 program pkg-config pkgconf
 header fuse3/fuse_opt.h libfuse3-dev
 header nfsc/libnfs-zdr.h libnfs-dev
+header toml++/toml.h libtomlplusplus-dev
+library liblapack.so libopenblas-dev
 if [ "$1" = test ]; then
   program git git
   program ccache ccache

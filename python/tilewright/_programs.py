@@ -24,6 +24,11 @@ class Program:
 
 PROGRAMS = {
     "linpack": Program("Run the Linpack benchmark from an HPL.dat, alone or under mpirun."),
+    "bbh": Program(
+        "Evolve two black holes through their merger, alone or under mpirun.",
+        apt=f"{Program.apt} libtomlplusplus-dev libopenblas-dev",
+        conda=f"{Program.conda} tomlplusplus openblas",
+    ),
 }
 
 

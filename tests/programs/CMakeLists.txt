@@ -17,3 +17,5 @@ set(environment
   OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
   OMPI_MCA_mpi_yield_when_idle=1 OMP_WAIT_POLICY=passive ASAN_OPTIONS=detect_leaks=0)
 set_tests_properties(mpi PROPERTIES RUN_SERIAL ON ENVIRONMENT "${environment}")
+
+add_subdirectory(bbh)

@@ -7,6 +7,7 @@ import typer
 from tilewright import _programs
 from tilewright._extras import MissingExtraError
 from tilewright.cli import (
+    bbh,
     chat,
     cluster,
     cluster_jobs,
@@ -56,6 +57,8 @@ for name, program in _programs.PROGRAMS.items():
 def main() -> None:
     """Runs a command. Status 2 is bad input and 1 a failed run; neither prints a traceback."""
     try:
+        if sys.argv[1:3] == ["bbh", "plot"]:
+            bbh.app(sys.argv[3:], prog_name="tilewright bbh plot")
         if sys.argv[1:] and sys.argv[1] in _programs.PROGRAMS:
             _programs.execute(sys.argv[1], sys.argv[2:])
         app()

@@ -16,13 +16,15 @@ Force = Annotated[bool, typer.Option("--force", help="Replace an existing file."
 ClusterName = Annotated[str, typer.Option(help="Clusters of different names do not touch.")]
 
 
-def check_plot(path: Path | None, *, force: bool) -> None:
+def check_plot(
+    path: Path | None, *, force: bool, option: str = "--plot", feature: str = "--plot"
+) -> None:
     """Refuses a plot that could not be written, before the work that it would show."""
     if path is None:
         return
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise ValueError(f"--plot must name a .png, .svg or .pdf file, got {path}")
-    _extras.require("plot", "--plot")
+        raise ValueError(f"{option} must name a .png, .svg or .pdf file, got {path}")
+    _extras.require("plot", feature)
     check_output(path, force=force)
 
 

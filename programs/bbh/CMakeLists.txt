@@ -1,0 +1,43 @@
+find_package(tomlplusplus ${need})
+find_package(LAPACK ${need})
+if(NOT (tomlplusplus_FOUND AND LAPACK_FOUND))
+  message(STATUS "Leaving out bbh: it needs toml++ and LAPACK")
+  return()
+endif()
+
+# All but the commands, which the C++ tests link too.
+add_library(bbh STATIC
+  case.cpp
+  evolution.cpp
+  presets.cpp
+  stepper.cpp
+  diagnostics/harmonics.cpp
+  diagnostics/norms.cpp
+  diagnostics/spheres.cpp
+  diagnostics/waveform.cpp
+  initial_data/binary.cpp
+  initial_data/punctures.cpp
+  initial_data/spectral.cpp
+  mesh/boxes.cpp
+  mesh/state.cpp
+  mesh/tiles.cpp
+  mesh/transfers.cpp)
+tilewright_configure(bbh)
+target_link_libraries(bbh PUBLIC programs_common PRIVATE tomlplusplus::tomlplusplus LAPACK::LAPACK)
+
+foreach(level IN LISTS width_levels)
+  if(level IN_LIST all_levels)
+    tilewright_level_objects(bbh_${level} ${level}
+      SOURCES cpu/stencil_kernels.cpp cpu/transfer_kernels.cpp)
+    target_include_directories(bbh_${level} PRIVATE ..)
+    target_sources(bbh PRIVATE $<TARGET_OBJECTS:bbh_${level}>)
+  endif()
+endforeach()
+
+tilewright_program(bbh main.cpp checkpoint.cpp resources.cpp run.cpp strain.cpp tables.cpp)
+target_link_libraries(tilewright-bbh PRIVATE bbh)
+
+# No time is spent in these, so they should compile quickly.
+target_compile_options(tilewright-bbh PRIVATE $<$<CONFIG:Release>:-O1>)
+set_source_files_properties(case.cpp main.cpp presets.cpp strain.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O0>)

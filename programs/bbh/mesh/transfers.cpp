@@ -1,0 +1,128 @@
+#include "bbh/mesh/transfers.h"
+
+#include <algorithm>
+
+namespace tilewright::bbh {
+namespace {
+
+struct Job {
+  size_t from, to;  // pieces
+  Box cells;
+};
+
+// A task is one field of a job, whose six source planes then stay in cache as z advances.
+void resample(Transfer transfer, const State& from, const State& to, std::vector<Job> jobs,
+              const Workers& workers) {
+  std::erase_if(jobs, [&](const Job& job) { return !to[job.to].is_mine(); });
+  const TransferKernels& kernels = workers.transfers();
+  workers.for_each(kFields * std::ssize(jobs), [&](int task) {
+    // Threads that run at the same time take different fields, and so never share a cache line.
+    const Job& job = jobs[task / kFields];
+    kernels.resample(transfer, from[job.from].grid, to[job.to].grid, job.cells, task % kFields);
+  });
+}
+
+// The coarse cells above the mirror plane that prolongation to `cells` reads.
+Box sources_of(Box cells) {
+  for (int& first : cells.lo) first = first_source(Transfer::prolongation, first);
+  for (int& end : cells.hi) end = first_source(Transfer::prolongation, end - 1) + 2 * kReach;
+  cells.lo[2] = std::max(cells.lo[2], 0);
+  return cells;
+}
+
+}  // namespace
+
+void exchange(const std::vector<Patch>& patches, const State& state, const Workers& workers) {
+  Copies copies;
+  for (const Piece& to : state) {
+    for (const Box& buffer : Boxes{to.cells} - patches[to.patch].interior) {
+      for (const Piece& from : state) {
+        if (from.patch != to.patch) copies.add(from, to, buffer & patches[from.patch].interior);
+      }
+    }
+  }
+  copies.run(workers);
+}
+
+void Transfers::restrict_to(const std::vector<Patch>& patches, const State& fine,
+                            const State& coarse) {
+  fill_ghosts(fine, workers_);
+  // The owner of fine plane 2c makes coarse plane c: its ghosts hold the rest.
+  std::vector<Slab> results;
+  std::vector<Job> jobs;
+  for (size_t n = 0; n < fine.size(); ++n) {
+    const Piece& piece = fine[n];
+    const Box under = coarsened(patches[piece.patch].interior);
+    const Box cells =
+        under & under.with(2, (piece.cells.lo[2] + 1) / 2, (piece.cells.hi[2] + 1) / 2);
+    if (cells.empty()) continue;
+    jobs.push_back({n, results.size(), cells});
+    results.push_back({piece.patch, piece.rank, cells});
+  }
+  staging_.reshape(results, workers_);
+  resample(Transfer::restriction, fine, staging_, jobs, workers_);
+  Copies copies;
+  for (const Piece& from : staging_) {
+    for (const Piece& to : coarse) copies.add(from, to, to.cells);
+  }
+  copies.run(workers_);
+}
+
+void Transfers::prolong(const std::vector<Patch>& parents, const State& coarse, const State& fine,
+                        const std::vector<Boxes>& targets) {
+  std::vector<Slab> sources;
+  std::vector<Job> jobs;
+  for (size_t n = 0; n < fine.size(); ++n) {
+    Boxes unfilled = targets[fine[n].patch];
+    for (int parent = std::ssize(parents) - 1; parent >= 0; --parent) {
+      const Box supplied = refined(grown(parents[parent].interior, -kReach)) & fine[n].cells;
+      Box hull{};
+      for (const Box& target : unfilled) {
+        if ((target & supplied).empty()) continue;
+        jobs.push_back({sources.size(), n, target & supplied});
+        hull = hull | (target & supplied);
+      }
+      if (!hull.empty()) sources.push_back({parent, fine[n].rank, sources_of(hull)});
+      unfilled = unfilled - supplied;
+    }
+  }
+  staging_.reshape(sources, workers_);
+  Copies copies;
+  for (const Piece& to : staging_) {
+    for (const Piece& from : coarse) {
+      if (from.patch == to.patch) copies.add(from, to, to.cells);
+    }
+  }
+  copies.run(workers_);
+  reflect(staging_, workers_);
+  resample(Transfer::prolongation, staging_, fine, jobs, workers_);
+}
+
+const State& Transfers::midpoint(const Level& level, bool quadratic,
+                                 const std::vector<Patch>& children) {
+  Box needed{};
+  for (const Patch& child : children) needed = needed | sources_of(child.cells);
+  midpoint_.reshape(level.slabs, workers_);
+  const State& older = quadratic ? level.older : level.old;
+  const double a = quadratic ? 0.375 : 0.5, b = quadratic ? 0.75 : 0.5, c = quadratic ? -0.125 : 0;
+  for (size_t n = 0; n < midpoint_.size(); ++n) {
+    const Box cells = needed & midpoint_[n].cells;
+    if (!midpoint_[n].is_mine() || cells.empty()) continue;
+    const Grid& grid = midpoint_[n].grid;
+    const double *now = level.cur[n].grid.data, *then = level.old[n].grid.data,
+                 *earlier = older[n].grid.data;
+    workers_.for_each(cells.size(2), [&](int plane) {
+      for (int j = cells.lo[1]; j < cells.hi[1]; ++j) {
+        for (int f = 0; f < kFields; ++f) {
+          const int64_t first = grid.offset(cells.lo[0], j, cells.lo[2] + plane) + f * grid.field;
+          for (int64_t x = first; x < first + cells.size(0); ++x) {
+            grid.data[x] = a * now[x] + b * then[x] + c * earlier[x];
+          }
+        }
+      }
+    });
+  }
+  return midpoint_;
+}
+
+}  // namespace tilewright::bbh

@@ -1,0 +1,22 @@
+// `tilewright bbh run`: from a case, or from its checkpoint, to the four tables.
+#pragma once
+
+#include <filesystem>
+
+#include "bbh/case.h"
+#include "bbh/mesh/workers.h"
+
+namespace tilewright::bbh {
+
+struct RunOptions {
+  std::filesystem::path folder;
+  double end_time = 0;
+  // In units of t. There is also a checkpoint at the end, unless this is 0, and one on a signal.
+  double checkpoint_every = 25;
+  bool resume = false, force = false, dry_run = false;
+};
+
+// Returns the exit status: 0, or 128 plus the signal that stopped it. Collective.
+int run(const Case& setup, const RunOptions& options, const Workers& workers);
+
+}  // namespace tilewright::bbh
