@@ -70,15 +70,13 @@ def draw(folder: Path, path: Path) -> None:
     if (folder / "bssn_strain.dat").exists():
         waves[r"$r\,h$"] = folder / "bssn_strain.dat"
     figure = Figure(figsize=(11, 4.5 + 2.5 * len(waves)), layout="constrained")
-    panels = figure.subplot_mosaic(
-        [["orbits", "constraints"], *([symbol, symbol] for symbol in waves)],
-        height_ratios=[1.8] + [1] * len(waves),
-    )
-    _orbits(panels["orbits"], _read(folder / "bssn_BH.dat", 7))
-    _constraints(panels["constraints"], _read(folder / "bssn_constraint.dat", 8, levels))
-    for symbol, table in waves.items():
-        _waveform(panels[symbol], _read(table, _MODE_22 + 2, len(radii)), radii, symbol)
-    for axes in panels.values():
+    cells = figure.add_gridspec(1 + len(waves), 2, height_ratios=[1.8] + [1] * len(waves))
+    _orbits(figure.add_subplot(cells[0, 0]), _read(folder / "bssn_BH.dat", 7))
+    _constraints(figure.add_subplot(cells[0, 1]), _read(folder / "bssn_constraint.dat", 8, levels))
+    for row, (symbol, table) in enumerate(waves.items(), start=1):
+        modes = _read(table, _MODE_22 + 2, len(radii))
+        _waveform(figure.add_subplot(cells[row, :]), modes, radii, symbol)
+    for axes in figure.axes:
         axes.legend(fontsize="small", ncols=2)
     with replacing(path) as temporary:
         figure.savefig(temporary)
