@@ -135,10 +135,19 @@ void write_tuned_file(const Options& options, const Communicator& world) {
                             ? sweep.ranks()
                             : ceil_div<int64_t>(world.size(), running_nodes) * nodes;
   if (ranks < nodes) throw BadInput("--ranks is ", ranks, ", fewer than the ", nodes, " nodes");
+  if (!options.grids.empty() && sweep.ranks() > ranks)
+    throw BadInput("--ranks is ", ranks, ", but --grid needs ", sweep.ranks());
   const double node_bytes =
       options.memory_share * world.reduced(program::available_memory(), MPI_MIN);
-  complete(sweep, options.gemm, static_cast<int>(ranks),
-           node_bytes / static_cast<double>(ceil_div<int64_t>(ranks, nodes)));
+  const double rank_bytes = node_bytes / static_cast<double>(ceil_div<int64_t>(ranks, nodes));
+  complete(sweep, options.gemm, static_cast<int>(ranks), rank_bytes);
+  // The title promises that the runs fit, which a given size may not.
+  const Run largest{std::ranges::max(sweep.sizes), std::ranges::max(sweep.blocks),
+                    std::ranges::min(sweep.grids(), {}, &GridShape::size)};
+  if (footprint(largest) > rank_bytes) {
+    throw BadInput("N = ", largest.n, " needs ", gibibytes(footprint(largest)),
+                   " a rank, but --memory leaves each ", gibibytes(rank_bytes));
+  }
 
   const std::string path = options.file.value_or(kDefaultFile);
   const std::string title = join("For ", ranks, " rank(s) on ", nodes, " node(s), within ",

@@ -15,6 +15,10 @@ constexpr std::int64_t kMostInt = std::numeric_limits<int>::max();
 
 std::int64_t whole(const char* option, const std::string& word, std::int64_t least,
                    std::int64_t most) {
+  // The shell has made two sizes of 10 000.
+  if (word.size() == 3 && word[0] == '0')
+    throw BadInput(option, " takes numbers with no space inside, but \"", word,
+                   "\" looks like the end of one");
   const auto value = parse_whole(word);
   if (value && *value >= least && *value <= most) return *value;
   throw BadInput(option, " takes whole numbers from ", least, " to ", most, ", not \"", word, '"');
