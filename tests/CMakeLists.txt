@@ -100,10 +100,12 @@ if(NOT TILEWRIGHT_SANITIZE)
   foreach(level IN LISTS all_levels)
     add_test(NAME isolated_${level} COMMAND_EXPAND_LISTS
       COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_levels.sh ${level} $<TARGET_OBJECTS:tilewright_${level}>)
-    if(TARGET linpack_${level})
-      add_test(NAME isolated_linpack_${level}
-        COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_levels.sh ${level} $<TARGET_OBJECTS:linpack_${level}>)
-    endif()
+    foreach(part linpack_${level} bbh_${level})
+      if(TARGET ${part})
+        add_test(NAME isolated_${part} COMMAND_EXPAND_LISTS
+          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_levels.sh ${level} $<TARGET_OBJECTS:${part}>)
+      endif()
+    endforeach()
   endforeach()
   if(avx2 IN_LIST all_levels)
     find_program(QEMU_X86_64 qemu-x86_64 REQUIRED)

@@ -1,7 +1,5 @@
 #include "bbh/run.h"
 
-#include <sys/resource.h>
-
 #include <atomic>
 #include <csignal>
 #include <iostream>
@@ -139,9 +137,7 @@ class Run {
   void report_cost(double seconds) const {
     const int64_t evaluations = evolution_.evaluations();
     if (evaluations == 0) return;
-    rusage usage{};
-    getrusage(RUSAGE_SELF, &usage);
-    const double bytes = workers_.ranks.reduced(1024.0 * usage.ru_maxrss, MPI_SUM);
+    const double bytes = workers_.ranks.reduced(program::peak_memory(), MPI_SUM);
     const double peak = measure_peak(workers_);
     say(evaluations, " evaluations in ", duration(seconds), " and ", gibibytes(bytes), ": ",
         std::llround(peak * seconds / evaluations), " flops each at the FP64 peak of ",

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "matrix/dense.h"
+#include "matrix/strided_tensors.h"
 #include "ops/emulated_gemm/if_faster.h"
 
 namespace tilewright::blas {
@@ -22,11 +23,6 @@ const char* guarded(const auto& work) noexcept {
     std::snprintf(message, sizeof message, "%s", error.what());
     return message;
   }
-}
-
-template <class T>
-auto tensor_of(const matrix::Strided<T>& x) {
-  return view(x.data, {x.rows, x.cols}, {x.row_stride, x.col_stride});
 }
 
 bool emulate_if_faster(const Product& product, int threads) {

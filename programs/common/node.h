@@ -18,6 +18,9 @@ int threads_per_rank(const Communicator& ranks);
 // `root` is where /proc and /sys are found.
 double available_memory(const std::filesystem::path& root = "/");
 
+// The most bytes that this process has had resident.
+double peak_memory();
+
 // The cgroups' CPU quota in cores; infinite if there is none.
 double cpu_quota(const std::filesystem::path& root = "/");
 

@@ -1,6 +1,7 @@
 #include "linpack/arithmetic.h"
 
 #include "matrix/dense.h"
+#include "matrix/strided_tensors.h"
 #include "tilewright/emulated_gemm.h"
 
 namespace tilewright::linpack {
@@ -12,11 +13,6 @@ constexpr int64_t kThin = 16;
 // Other products than ours cannot poll, and are cut into slices of this many columns meanwhile.
 // Each slice packs l again, which costs a few percent; emulation's conversion costs far more.
 constexpr int64_t kBlasSliceCols = 768, kEmulatedSliceCols = 4096;
-
-template <class T>
-auto tensor(Strided<T> x) {
-  return view(x.data, {x.rows, x.cols}, {x.row_stride, x.col_stride});
-}
 
 }  // namespace
 
@@ -44,7 +40,7 @@ void Arithmetic<T>::update(Strided<const T> l, Strided<const T> u, Strided<T> c,
     if (compute_.gemm == Gemm::blas) {
       compute_.blas->subtract(l, b, sums);
     } else {
-      emulated_gemm({tensor(l), tensor(b)}, {tensor(sums)}, {.alpha = -1, .beta = 1},
+      emulated_gemm({tensor_of(l), tensor_of(b)}, {tensor_of(sums)}, {.alpha = -1, .beta = 1},
                     compute_.context);
     }
   }

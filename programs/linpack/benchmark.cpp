@@ -1,9 +1,8 @@
 #include "linpack/benchmark.h"
 
-#include <sys/resource.h>
-
 #include <cmath>
 
+#include "common/node.h"
 #include "common/program.h"
 #include "linpack/refine.h"
 
@@ -12,12 +11,6 @@ namespace {
 
 // The program, MPI's buffers, and the products' packed operands.
 constexpr double kOverheadBytes = 64 << 20;
-
-double peak_bytes() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return 1024.0 * static_cast<double>(usage.ru_maxrss);
-}
 
 class Attempt {
  public:
@@ -43,7 +36,7 @@ class Attempt {
     }
     check();
     outcome_.threads = grid_.all.reduced(compute_.threads, MPI_MIN);
-    outcome_.peak_bytes = grid_.all.reduced(peak_bytes(), MPI_MAX);
+    outcome_.peak_bytes = grid_.all.reduced(program::peak_memory(), MPI_MAX);
     return {outcome_, x_};
   }
 

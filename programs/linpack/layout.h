@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "matrix/kernel.h"
 #include "matrix/strided.h"
 
 namespace tilewright::linpack {
@@ -51,11 +52,11 @@ struct Layout {
   int64_t local_cols() const { return cols.before(n + 1); }  // b is column n
 };
 
-// An odd number of cache lines, so that neighbouring rows or columns never crowd one cache set.
+// So that neighbouring rows or columns never crowd one cache set.
 template <class T>
 int64_t padded_stride(int64_t length) {
-  constexpr int64_t kPerLine = kCacheLine / sizeof(T);
-  return (ceil_div(length, kPerLine) | 1) * kPerLine;
+  constexpr int64_t kSize = sizeof(T);
+  return matrix::skewed(length * kSize) / kSize;
 }
 
 template <class T>

@@ -28,7 +28,7 @@ nb::dict describe() {
 
 double peak_loop(std::string_view dtype, int64_t rounds, const nb::dict& options) {
   const Context context = read_context(options);
-  const DType type = dtype == name(DType::f64) ? DType::f64 : dtype_named(dtype);
+  const DType type = dtype_named(dtype);
   const nb::gil_scoped_release unlocked;
   return matrix::run_peak_loop(type, rounds, context);
 }

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "core/cpu.h"
+#include "core/even_piece.h"
 #include "matrix/dense_tables.h"
 
 namespace tilewright::matrix {
@@ -39,13 +40,6 @@ class DensePlan {
   // B is packed again for each slab. At this size that costs under 1%.
   static constexpr int64_t kSlabBytes = 16 << 20;
   static constexpr int64_t kDepthStep = 16;  // whole vectors at every level, to transpose
-
-  // The size, in whole steps, of the fewest equal pieces that cover `total` and keep to `limit`.
-  static int64_t even_piece(int64_t total, int64_t limit, int64_t step) {
-    if (total <= limit) return round_up(total, step);
-    const int64_t pieces = ceil_div(total, std::max(round_down(limit, step), step));
-    return round_up(ceil_div(total, pieces), step);
-  }
 };
 
 }  // namespace tilewright::matrix

@@ -12,6 +12,7 @@
 #include "core/parallel.h"
 #include "matrix/dense.h"
 #include "matrix/kernel.h"
+#include "matrix/strided_tensors.h"
 
 namespace tilewright::matrix {
 namespace {
@@ -40,11 +41,6 @@ struct Packed {
 // The size of piece `index` when `total` is cut into pieces of `size`.
 int piece(int64_t total, int size, int64_t index) {
   return static_cast<int>(std::min<int64_t>(size, total - index * size));
-}
-
-template <class T>
-Strided<T> strided(const auto& x) {
-  return {reinterpret_cast<T*>(x.data), x.shape[0], x.shape[1], x.strides[0], x.strides[1]};
 }
 
 // A factor, indexed as the product sees it.

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cstring>
 
+#include "matrix/kernel.h"
+
 namespace tilewright::bbh {
 namespace {
 
-// An odd number of cache lines, so that the taps of a stencil fall into different sets of a cache.
-int64_t staggered(int64_t doubles) { return (doubles / kLineCells | 1) * kLineCells; }
+// So that the taps of a stencil fall into different sets of a cache.
+int64_t staggered(int64_t doubles) { return matrix::skewed(8 * doubles) / 8; }
 
 Grid shape_of(const Box& cells) {
   const Box box = cells.with(2, cells.lo[2] - kReach, cells.hi[2] + kReach);

@@ -4,6 +4,7 @@
 
 #include "core/cpu.h"
 #include "core/writes.h"
+#include "matrix/strided_tensors.h"
 #include "ops/emulated_gemm/break_even.h"
 #include "ops/emulated_gemm/cpu/driver.h"
 #include "ops/emulated_gemm/if_faster.h"
@@ -20,11 +21,11 @@ constexpr int64_t kLengthLimit = int64_t{1} << 32;
 
 // An axis of one element may have any stride, which must not pass for its orientation.
 template <class T, class Byte>
-matrix::Strided<T> strided(const BasicArray<Byte>& array) {
-  const auto stride = [&](int axis) {
-    return array.shape[axis] > 1 ? array.strides[axis] : std::abs(array.strides[1 - axis]) + 1;
-  };
-  return {reinterpret_cast<T*>(array.data), array.shape[0], array.shape[1], stride(0), stride(1)};
+matrix::Strided<T> oriented(const BasicArray<Byte>& array) {
+  matrix::Strided<T> x = matrix::strided<T>(array);
+  if (x.rows <= 1) x.row_stride = std::abs(array.strides[1]) + 1;
+  if (x.cols <= 1) x.col_stride = std::abs(array.strides[0]) + 1;
+  return x;
 }
 
 void validate(const EmulatedGemmOptions& options) {
@@ -54,9 +55,9 @@ Problem problem_of(const EmulatedGemmInputs& inputs, const Tensor& output,
   writes.apart_from("a", a);
   writes.apart_from("b", b);
 
-  Problem problem{strided<const double>(a),
-                  strided<const double>(b).transposed(),
-                  strided<double>(c),
+  Problem problem{oriented<const double>(a),
+                  oriented<const double>(b).transposed(),
+                  oriented<double>(c),
                   options.alpha,
                   options.beta,
                   options.triangle};

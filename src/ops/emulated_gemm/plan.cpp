@@ -1,6 +1,6 @@
 #include "ops/emulated_gemm/plan.h"
 
-#include <algorithm>
+#include "core/even_piece.h"
 
 namespace tilewright::emulation {
 namespace {
@@ -16,29 +16,22 @@ constexpr int kMaxTileSide = 4096;
 // Holds a whole tile of 24 moduli. With padding and the workers' own buffers it stays under 1 GiB.
 constexpr int64_t kMaxBytes = int64_t{768} << 20;
 
-// The side of equal pieces, of `most` or less, that cover `total`.
-int even_piece(int64_t total, int most) {
-  return static_cast<int>(round_up(ceil_div(total, ceil_div(total, most)), kBlock));
-}
-
 }  // namespace
 
 Plan make_plan(const Method& method, int64_t m, int64_t n, int64_t k, const Machine& machine) {
   Plan plan{};
-  plan.depth = even_piece(k, kMaxDepth);
+  plan.depth = even_piece(k, kMaxDepth, kBlock);
   // A residue or a double per entry. The extra line keeps a block's sums out of each other's sets.
   plan.sum_bytes = kBlock * kBlock * (method.scheme == EmulationScheme::crt ? 1 : 8) + kCacheLine;
   for (int side = kMaxTileSide; side == kMaxTileSide || plan.bytes > kMaxBytes; side -= kBlock) {
-    plan.tile_rows = even_piece(m, side);
-    plan.tile_cols = even_piece(n, side);
+    plan.tile_rows = even_piece(m, side, kBlock);
+    plan.tile_cols = even_piece(n, side, kBlock);
     const int64_t rows = plan.tile_rows, cols = plan.tile_cols;
     plan.bytes = method.terms * (rows * machine.a_bytes + cols) * plan.depth +
                  method.sums() * plan.sum_bytes * (rows / kBlock) * (cols / kBlock);
   }
   // Half of L2. The rest is for the rows of A and the sums, which stream through.
-  const int64_t fitting = round_down(machine.l2_bytes / 2 / plan.depth, kBlock);
-  plan.resident_cols = even_piece(
-      plan.tile_cols, static_cast<int>(std::clamp<int64_t>(fitting, kBlock, kMaxTileSide)));
+  plan.resident_cols = even_piece(plan.tile_cols, machine.l2_bytes / 2 / plan.depth, kBlock);
   return plan;
 }
 
