@@ -18,7 +18,8 @@ from tilewright.cli.options import AsJson, Force, Plot, check_plot
 
 def info(as_json: AsJson = False) -> None:
     """Show the CPU, the instruction-set level in use, and the measured peaks."""
-    facts = _machine.describe() | _machine.measure() | {"blas_library": str(_machine.BLAS_LIBRARY)}
+    facts = _machine.describe() | _machine.measure()
+    facts["blas_library"] = str(_machine.BLAS_LIBRARY)
     if as_json:
         print(json.dumps(facts, indent=2))
         return
