@@ -59,8 +59,8 @@ TEST_P(Schemes, LargeSidesSpanBlocksSlicesAndTiles) {
                                 {31, 257, 65},
                                 {33, 2, 1025},
                                 {2, 600, 600},
-                                {4097, 2, 12},
-                                {2, 4097, 12}}) {
+                                {4097, 2, 32},
+                                {2, 4097, 32}}) {
     const Case operands = Case::of_fractions(m, n, k);
     for (const Options& options : kOneOfEach) check(operands, options, 1e-3);
   }
