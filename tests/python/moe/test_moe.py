@@ -11,6 +11,7 @@ import pytest
 import torch
 
 import tilewright as tw
+from tilewright import _core
 from support.core import LEVELS, core_options
 from support.vectors import cases
 from tilewright.bench.moe import formula, peers, suite
@@ -222,6 +223,8 @@ def test_the_benchmarks_peers_compute_the_same_layer(lab):
     workload = replace(SMALL, lab=lab)
     weights, x = workload.weights(), workload.batch(0)
     assert formula.error(workload, weights, x, suite.plain_loop(workload, weights, x)) < 2e-3
+    if _core.describe()["isa"] in ("avx512-vnni", "avx512-bf16", "amx"):
+        assert list(peers.INTEGER_FORMS) == ["_int_mm", "oneDNN int8"]
     # The float forms skip the quantisation of activations, which is worth a few per cent.
     for forms, limit in ((peers.INTEGER_FORMS, 2e-3), (peers.FLOAT_FORMS, 5e-2)):
         for form in forms.values():

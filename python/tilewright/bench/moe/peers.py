@@ -50,7 +50,18 @@ def _floating(dtype: torch.dtype) -> Callable[[Tensor, Tensor], Project]:
     return make
 
 
-INTEGER_FORMS = {"_int_mm": _int_mm, "oneDNN int8": _onednn}
+def _saturates(form: Callable[[Tensor, Tensor], Project]) -> bool:
+    """Without VNNI, oneDNN adds pairs of products in 16 bits, and so computes another layer."""
+    depth = 64
+    project = form(torch.full((16, depth), 127, dtype=torch.int8), torch.ones(16))
+    return not torch.allclose(project(torch.ones(2, depth)), torch.tensor(127.0 * depth))
+
+
+INTEGER_FORMS = {
+    name: form
+    for name, form in {"_int_mm": _int_mm, "oneDNN int8": _onednn}.items()
+    if not _saturates(form)
+}
 FLOAT_FORMS = {"bf16": _floating(torch.bfloat16), "f32": _floating(torch.float32)}
 
 
