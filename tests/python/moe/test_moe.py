@@ -11,9 +11,9 @@ import pytest
 import torch
 
 import tilewright as tw
-from tilewright import _core
 from support.core import LEVELS, core_options
 from support.vectors import cases
+from tilewright import _core
 from tilewright.bench.moe import formula, peers, suite
 from tilewright.bench.moe.workloads import WORKLOADS, Workload
 
