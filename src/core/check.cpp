@@ -32,6 +32,25 @@ std::ostream& operator<<(std::ostream& stream, const Dims& dims) {
   return stream << ']';
 }
 
+std::ostream& operator<<(std::ostream& stream, const Device& device) {
+  if (device.kind == Device::Kind::cpu) return stream << "the CPU";
+  return stream << "cuda:" << device.index;
+}
+
+Checker Checker::beside(std::string_view name, const ConstTensor& tensor) const {
+  Checker check = *this;
+  check.first_ = name;
+  check.device_ = tensor.device;
+  return check;
+}
+
+void Checker::check_device(std::string_view name, Device device) const {
+  if (device.kind == device_.kind && (!on_cuda() || device.index == device_.index)) return;
+  that(first_.empty(), name, " must be on ", device_, ", as ", first_, " is, got ", device);
+  fail(Error::Kind::unsupported, name, " must be on the CPU, since no CUDA kernel takes it, got ",
+       device);
+}
+
 void Checker::check_type(std::string_view name, DType dtype, Types types) const {
   if (std::ranges::count(types, dtype) > 0) return;
   std::string expected;
@@ -57,9 +76,7 @@ void Checker::check_shape(std::string_view name, const Dims& dims, Shape shape) 
 }
 
 Array Checker::locate(std::string_view name, const ConstTensor& tensor, LastAxis last) const {
-  if (tensor.device.kind != Device::Kind::cpu) {
-    fail(Error::Kind::unsupported, name, " must be on the CPU, got a device tensor");
-  }
+  check_device(name, tensor.device);
   const int rank = tensor.shape.size();
   const Dims strides = tensor.strides.size() > 0 ? tensor.strides : dense_strides(tensor.shape);
   that(strides.size() == rank, name, " must have ", rank, " strides, got ", strides);

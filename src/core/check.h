@@ -11,6 +11,7 @@
 namespace tilewright {
 
 std::ostream& operator<<(std::ostream& stream, const Dims& dims);
+std::ostream& operator<<(std::ostream& stream, const Device& device);
 
 // One axis of an expected shape: its symbol in the docs, and its size where that is known.
 struct Axis {
@@ -27,7 +28,15 @@ class Checker {
   using Types = std::initializer_list<DType>;
   using Shape = std::initializer_list<Axis>;
 
+  // It takes tensors on the CPU alone.
   constexpr explicit Checker(std::string_view op) : op_(op) {}
+
+  // For operators with CUDA kernels: one that takes tensors on the device of `tensor` alone. The
+  // host must not read the elements of an Array that lies on a GPU.
+  Checker beside(std::string_view name, const ConstTensor& tensor) const;
+  std::string_view op() const { return op_; }
+  Device device() const { return device_; }
+  bool on_cuda() const { return device_.kind == Device::Kind::cuda; }
 
   template <class... Parts>
   [[noreturn, gnu::cold]] void fail(Error::Kind kind, const Parts&... parts) const {
@@ -58,8 +67,11 @@ class Checker {
   MutableArray writable(std::string_view name, const Tensor& tensor, LastAxis last) const;
   void check_type(std::string_view name, DType dtype, Types types) const;
   void check_shape(std::string_view name, const Dims& dims, Shape shape) const;
+  void check_device(std::string_view name, Device device) const;
 
   std::string_view op_;
+  std::string_view first_;  // the tensor that chose the device
+  Device device_;
 };
 
 inline constexpr Checker::Types kFloats = {DType::f32, DType::bf16, DType::f16};
