@@ -16,6 +16,7 @@ endif()
 
 include(cmake/Compiler.cmake)
 include(cmake/Levels.cmake)
+include(cmake/Cuda.cmake)
 
 add_subdirectory(src)
 include(cmake/Install.cmake)

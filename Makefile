@@ -1,6 +1,7 @@
 # make run            build into .venv, then show the machine and a quick benchmark
 # make test           lint, then the C++ tests (native, modelled, under qemu) and the Python tests
 # make sanitize       the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
+# make test-cuda      every CUDA kernel in the emulator, in both thread orders, and on a GPU if any
 # make test-install   install from a wheel, from git and with CMake, and use each
 # make test-cluster   as root: bring clusters up, run Linpack across their nodes, take them down
 # make test-bbh       the black-hole runs that take minutes: the full case and a ringdown
@@ -24,7 +25,8 @@ CACHED := $(BIN)/python tools/cached_packages.py $(CACHE)
 INSTALL := $(PIP) --no-build-isolation --editable . -Cbuild-dir=build/release
 CHECKED := TILEWRIGHT_TESTS=ON TILEWRIGHT_WERROR=ON CMAKE_CXX_COMPILER_LAUNCHER=ccache
 CTEST := ctest --parallel $(JOBS) --output-on-failure --no-tests=error --test-dir
-CXX_FILES = $(shell find include src programs tests examples -name '*.h' -o -name '*.cpp')
+CXX_FILES = $(shell find include src programs tests examples -name '*.h' -o -name '*.cpp' \
+  -o -name '*.cu' -o -name '*.cuh')
 
 .NOTPARALLEL:
 .PHONY: run test lint test-cpp test-debug test-python sanitize test-install format clean
@@ -45,13 +47,13 @@ lint: build-checked
 	$(BIN)/python tools/clang_tidy.py $(CLANG_TIDY) build/release
 
 test-cpp: build-checked
-	$(CTEST) build/release
+	$(CTEST) build/release --label-exclude slow
 	@grep -E '^[a-z0-9-]+: (native|modelled)$$' build/release/Testing/Temporary/LastTest.log | sort -u
 
 # Without inlining, a function that leaks from one level into another crashes an old CPU.
 test-debug: test-tools
 	cmake -B build/debug $(CHECKED:%=-D%) -DCMAKE_BUILD_TYPE=Debug -DTILEWRIGHT_MODELS=OFF \
-	  -DTILEWRIGHT_PROGRAMS=OFF
+	  -DTILEWRIGHT_PROGRAMS=OFF -DTILEWRIGHT_CUDA=OFF -DTILEWRIGHT_EMULATOR=OFF
 	cmake --build build/debug
 	$(CTEST) build/debug --tests-regex 'qemu|isolated'
 
@@ -66,7 +68,7 @@ sanitize: test-tools
 	cmake -B build/sanitize $(CHECKED:%=-D%) -DTILEWRIGHT_SANITIZE=ON \
 	  -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG='-O1 -g1'
 	cmake --build build/sanitize
-	$(CTEST) build/sanitize
+	$(CTEST) build/sanitize --label-exclude slow
 
 test-install: build-tools
 	tests/install/run.sh
@@ -74,6 +76,10 @@ test-install: build-tools
 test-cluster: build-checked
 	@tools/cluster-packages.sh $(BIN)/python
 	$(BIN)/pytest -q tests/cluster
+
+.PHONY: test-cuda
+test-cuda: build-checked
+	$(CTEST) build/release --label-regex cuda
 
 .PHONY: test-bbh
 test-bbh: build-checked

@@ -22,7 +22,7 @@ endif()
 
 function(tilewright_configure target)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
-  target_compile_options(${target} PRIVATE
-    -Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${TILEWRIGHT_WERROR}>:-Werror>
+  set(flags -Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${TILEWRIGHT_WERROR}>:-Werror>
     -fno-math-errno -fno-semantic-interposition)
+  target_compile_options(${target} PRIVATE "$<$<NOT:$<COMPILE_LANGUAGE:CUDA>>:${flags}>")
 endfunction()

@@ -7,6 +7,8 @@ add_library(tilewright_drivers OBJECT
   core/overlap.cpp
   core/parallel.cpp
   core/workspace.cpp
+  gpu/call.cpp
+  gpu/library.cpp
   llm/cache.cpp
   llm/engine.cpp
   llm/job.cpp
@@ -81,7 +83,8 @@ add_library(tilewright_drivers OBJECT
   ops/sampled_softmax/cpu/backward.cpp
   ops/sampled_softmax/cpu/forward.cpp)
 tilewright_configure(tilewright_drivers)
-target_link_libraries(tilewright_drivers PRIVATE OpenMP::OpenMP_CXX)
+target_link_libraries(tilewright_drivers PRIVATE OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+set_source_files_properties(gpu/library.cpp PROPERTIES COMPILE_DEFINITIONS TILEWRIGHT_CUDA_SONAME="${cuda_soname}")
 
 tilewright_per_level(LEVELS ${width_levels} SOURCES
   matrix/dense_kernels.cpp
@@ -129,7 +132,7 @@ add_library(tilewright::tilewright ALIAS tilewright)
 tilewright_configure(tilewright)
 target_include_directories(tilewright INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(tilewright PUBLIC cxx_std_20)
-target_link_libraries(tilewright PRIVATE OpenMP::OpenMP_CXX)
+target_link_libraries(tilewright PRIVATE OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 
 # The FP64 formulas, which only tests link.
 add_library(tilewright_references OBJECT EXCLUDE_FROM_ALL
@@ -142,3 +145,10 @@ add_library(tilewright_references OBJECT EXCLUDE_FROM_ALL
   ops/rmsnorm/reference.cpp
   ops/sampled_softmax/reference.cpp)
 tilewright_configure(tilewright_references)
+
+if(with_cuda)
+  tilewright_cuda_objects(cuda_runtime SOURCES gpu/cuda_runtime.cpp gpu/put.cu)
+  tilewright_kernel_library(tilewright_cuda)
+  target_link_libraries(tilewright_cuda PRIVATE cuda_runtime CUDA::cudart_static)
+  set_target_properties(tilewright_cuda PROPERTIES OUTPUT_NAME tilewright_cuda-${PROJECT_VERSION})
+endif()

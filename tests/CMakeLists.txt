@@ -1,12 +1,18 @@
 option(TILEWRIGHT_MODELS "Also run the tests on instruction models" ON)
+option(TILEWRIGHT_EMULATOR "Also test the CUDA kernels, in the emulator" ${LINUX})
 
 find_package(GTest REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 function(tilewright_configure_test target)
   tilewright_configure(${target})
-  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 endfunction()
+
+add_library(test_support OBJECT support/buffer.cpp support/vectors.cpp)
+tilewright_configure_test(test_support)
+target_link_libraries(test_support PUBLIC GTest::gtest OpenMP::OpenMP_CXX PRIVATE nlohmann_json::nlohmann_json)
+target_compile_definitions(test_support PRIVATE TILEWRIGHT_DEFAULT_VECTORS="${PROJECT_SOURCE_DIR}/../shared/vectors")
 
 add_library(test_objects OBJECT
   core/core_test.cpp
@@ -45,9 +51,7 @@ add_library(test_objects OBJECT
   ops/rmsnorm/forward_test.cpp
   ops/rmsnorm/validate_test.cpp
   ops/sampled_softmax/loss_test.cpp
-  support/buffer.cpp
-  support/models/instructions.cpp
-  support/vectors.cpp)
+  support/models/instructions.cpp)
 tilewright_configure_test(test_objects)
 target_link_libraries(test_objects PUBLIC GTest::gtest OpenMP::OpenMP_CXX PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(test_objects PRIVATE TILEWRIGHT_DEFAULT_VECTORS="${PROJECT_SOURCE_DIR}/../shared/vectors")
@@ -58,7 +62,7 @@ function(tilewright_test_program kind)
   add_executable(${kind}_tests support/main.cpp)
   tilewright_configure_test(${kind}_tests)
   target_compile_definitions(${kind}_tests PRIVATE TILEWRIGHT_LEVELS_ARE="${kind}")
-  target_link_libraries(${kind}_tests PRIVATE test_objects tilewright_references)
+  target_link_libraries(${kind}_tests PRIVATE test_objects test_support tilewright_references)
   if(amx IN_LIST all_levels)
     tilewright_level_objects(${kind}_other_library amx SOURCES support/other_library.cpp ${ARGN})
     tilewright_configure_test(${kind}_other_library)
@@ -84,6 +88,10 @@ if(TILEWRIGHT_MODELS)
   if(LINUX AND amx IN_LIST all_levels)
     add_subdirectory(blas)
   endif()
+endif()
+
+if(TILEWRIGHT_EMULATOR)
+  add_subdirectory(gpu)
 endif()
 
 if(TARGET programs_common)

@@ -21,3 +21,7 @@ nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS
 tilewright_configure(_core)
 target_link_libraries(_core PRIVATE tilewright)
 install(TARGETS _core LIBRARY DESTINATION tilewright COMPONENT python)
+if(with_cuda)
+  set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN)
+  install(TARGETS tilewright_cuda LIBRARY DESTINATION tilewright COMPONENT python)
+endif()

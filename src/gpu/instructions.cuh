@@ -63,10 +63,9 @@ namespace detail {
 template <int Bytes>
 using Word = std::conditional_t<
     Bytes == 16, uint4,
-    std::conditional_t<
-        Bytes == 8, uint2,
-        std::conditional_t<Bytes == 4, uint32_t,
-                           std::conditional_t<Bytes == 2, uint16_t, std::uint8_t>>>>;
+    std::conditional_t<Bytes == 8, uint2,
+                       std::conditional_t<Bytes == 4, uint32_t,
+                                          std::conditional_t<Bytes == 2, uint16_t, std::uint8_t>>>>;
 
 TILEWRIGHT_DEVICE uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
@@ -172,10 +171,10 @@ TILEWRIGHT_DEVICE uint32_t transpose_matrix(uint32_t matrix, Site = {}) {
   return result;
 }
 
-#define TILEWRIGHT_MMA(shape_and_types, sum)                                       \
-  asm volatile("mma.sync.aligned." shape_and_types                                 \
-               " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"  \
-               : sum(c[0]), sum(c[1]), sum(c[2]), sum(c[3])                        \
+#define TILEWRIGHT_MMA(shape_and_types, sum)                                      \
+  asm volatile("mma.sync.aligned." shape_and_types                                \
+               " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+               : sum(c[0]), sum(c[1]), sum(c[2]), sum(c[3])                       \
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
 
 // C (16 x 8) += A B, over 32 bytes of k. Integer sums wrap.
@@ -209,7 +208,9 @@ TILEWRIGHT_DEVICE uint32_t pack(float first, float second) {
   return pair;
 }
 
-TILEWRIGHT_DEVICE float widen(BFloat16 value) { return __uint_as_float(uint32_t{value.bits} << 16); }
+TILEWRIGHT_DEVICE float widen(BFloat16 value) {
+  return __uint_as_float(uint32_t{value.bits} << 16);
+}
 
 TILEWRIGHT_DEVICE float widen(Float16 value) {
   float wide;
@@ -241,8 +242,8 @@ TILEWRIGHT_DEVICE float fast_tanh(float x) {
   return x;
 }
 
-// ---- The host's side. It stays inline: a kernel is known only to the copy of the CUDA runtime that
-// its own library or program was linked with.
+// ---- The host's side. It stays inline: a kernel is known only to the copy of the CUDA runtime
+// that its own library or program was linked with.
 
 namespace detail {
 

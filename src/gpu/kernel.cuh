@@ -119,14 +119,16 @@ TILEWRIGHT_DEVICE Vec<T, N> narrow(const Vec<float, N>& values) {
 }
 
 // Calls visit(T()) with the storage type of f32, bf16 or f16, on the device or on the host.
-#define TILEWRIGHT_WITH_FLOAT_TYPE(dtype, visit) \
-  ((dtype) == DType::f32    ? (visit)(float())   \
+#define TILEWRIGHT_WITH_FLOAT_TYPE(dtype, visit)  \
+  ((dtype) == DType::f32    ? (visit)(float())    \
    : (dtype) == DType::bf16 ? (visit)(BFloat16()) \
                             : (visit)(Float16()))
 
 // One element of an array whose type is known only at run time, as core/dtype.h reads them.
 TILEWRIGHT_DEVICE float load_real(const void* data, DType dtype, int64_t index, Site site = {}) {
-  const auto as = [&]<class T>(T) { return widen(load(static_cast<const T*>(data) + index, site)); };
+  const auto as = [&]<class T>(T) {
+    return widen(load(static_cast<const T*>(data) + index, site));
+  };
   return TILEWRIGHT_WITH_FLOAT_TYPE(dtype, as);
 }
 

@@ -25,6 +25,8 @@ void* open_library() {
 }  // namespace
 
 void* find_entry(const char* name) {
+  // A program may have linked the kernels itself, as the tests do.
+  if (void* entry = dlsym(RTLD_DEFAULT, name)) return entry;
   static void* const library = open_library();
   if (void* entry = dlsym(library, name)) return entry;
   throw Error(Error::Kind::unsupported,

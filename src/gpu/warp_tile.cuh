@@ -101,7 +101,7 @@ TILEWRIGHT_DEVICE int matrix_column(int m) {
 // The first `Count` matrices of the block at [row][k].
 template <Side For, class T, int Pitch, bool Transposed, int Count>
 TILEWRIGHT_DEVICE void fetch_block(uint32_t (&to)[Count], TileView<T, Pitch, Transposed> tile,
-                                  int first_row, int first_k, Site site) {
+                                   int first_row, int first_k, Site site) {
   static_assert(!Transposed || sizeof(T) > 1, "bytes must be stored with k along their rows");
   const auto view = tile.from(first_row, first_k);
   const int lane = lane_index();

@@ -4,7 +4,7 @@ add_executable(mpi_tests
   common_test.cpp
   linpack/broadcast_test.cpp
   linpack/solver_test.cpp
-  "$<FILTER:$<TARGET_OBJECTS:test_objects>,INCLUDE,/support/(buffer|vectors)>")
+  $<TARGET_OBJECTS:test_support>)
 tilewright_configure(mpi_tests)
 target_include_directories(mpi_tests PRIVATE ..)
 target_link_libraries(mpi_tests PRIVATE linpack GTest::gtest)

@@ -4,7 +4,7 @@ add_executable(bbh_tests
   equations_test.cpp
   mesh_test.cpp
   physics_test.cpp
-  "$<FILTER:$<TARGET_OBJECTS:test_objects>,INCLUDE,/support/(buffer|vectors)>")
+  $<TARGET_OBJECTS:test_support>)
 tilewright_configure(bbh_tests)
 target_include_directories(bbh_tests PRIVATE ../..)
 target_compile_options(bbh_tests PRIVATE $<$<CONFIG:Release>:-O0>)

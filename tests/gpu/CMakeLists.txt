@@ -1,0 +1,133 @@
+# Kernels run as C++ in the emulator, and the same tests run on a GPU where there is one.
+# Tests labelled `cuda` are those of `make test-cuda`; `make test` leaves out the `slow` ones.
+
+set(tests ${PROJECT_SOURCE_DIR}/tests)
+set(emulator ${tests}/support/emulator)
+set(skipped 77)
+
+# An object library that sees the emulator's gpu/instructions.cuh. Its .cu files are compiled through
+# .cpp files that include them, since CMake gives a file one language.
+function(tilewright_emulated_objects target)
+  add_library(${target} OBJECT)
+  foreach(source IN LISTS ARGN)
+    if(source MATCHES "\\.cu$")
+      file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${source})
+      set(wrapper ${CMAKE_CURRENT_BINARY_DIR}/as_cpp/${name}.cpp)
+      string(REGEX REPLACE "^(src|tests)/" "" name ${name})
+      file(CONFIGURE OUTPUT ${wrapper} CONTENT "#include \"${name}\"  // NOLINT\n")
+      set(source ${wrapper})
+    endif()
+    target_sources(${target} PRIVATE ${source})
+  endforeach()
+  tilewright_configure_test(${target})
+  target_include_directories(${target} BEFORE PRIVATE ${emulator})
+  # Every access is a call, so -O3 would only take longer to compile. The other warnings are of
+  # `#pragma unroll`, and of a .cu file's own types, which g++ takes for a header's.
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O2> -ffp-contract=off
+    -Wno-unknown-pragmas $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+endfunction()
+
+# The emulator, with gpu::Runtime. It is shared, so that a process has one however many of its
+# parts have kernels.
+tilewright_emulated_objects(emulated_put ${PROJECT_SOURCE_DIR}/src/gpu/put.cu)
+tilewright_kernel_library(tilewright_emulator
+  ${emulator}/accesses.cpp
+  ${emulator}/allocation.cpp
+  ${emulator}/block.cpp
+  ${emulator}/counters.cpp
+  ${emulator}/fibre.cpp
+  ${emulator}/queue.cpp
+  ${emulator}/runtime.cpp
+  ${emulator}/shared_memory.cpp
+  ${emulator}/warp_instructions.cpp)
+target_include_directories(tilewright_emulator PRIVATE ${tests})
+target_link_libraries(tilewright_emulator PRIVATE emulated_put)
+target_link_options(tilewright_emulator PRIVATE LINKER:-Bsymbolic-functions)
+target_compile_definitions(tilewright_emulator PRIVATE $<$<BOOL:${TILEWRIGHT_SANITIZE}>:TILEWRIGHT_SANITIZED>)
+
+# The CUDA library's twin, for TILEWRIGHT_CUDA_LIBRARY.
+tilewright_kernel_library(tilewright_emulated $<TARGET_OBJECTS:emulated_put>)
+target_link_libraries(tilewright_emulated PRIVATE tilewright_emulator)
+
+function(tilewright_spill_test name)
+  if(with_cuda)
+    add_test(NAME spills_${name} COMMAND_EXPAND_LISTS COMMAND ${tests}/gpu/check_spills.sh
+      ${tests}/gpu/allowed_spills.txt $<TARGET_OBJECTS:cuda_${name}>)
+    set_tests_properties(spills_${name} PROPERTIES LABELS cuda)
+  endif()
+endfunction()
+
+tilewright_spill_test(runtime)
+get_property(all_kernels GLOBAL PROPERTY tilewright_kernels)
+foreach(name IN LISTS all_kernels)
+  get_property(sources GLOBAL PROPERTY tilewright_${name}_kernels)
+  tilewright_emulated_objects(emulated_${name} ${sources})
+  target_link_libraries(tilewright_emulated PRIVATE emulated_${name})
+  tilewright_spill_test(${name})
+endforeach()
+
+add_library(gpu_test_support OBJECT main.cpp ../support/mirror.cpp)
+tilewright_configure_test(gpu_test_support)
+target_compile_definitions(gpu_test_support PRIVATE TILEWRIGHT_SKIPPED=${skipped})
+target_link_libraries(gpu_test_support PUBLIC GTest::gtest)
+set(support gpu_test_support test_support tilewright_references tilewright)
+
+function(tilewright_add_gpu_test name labels order)
+  add_test(NAME ${name} COMMAND ${ARGN} --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES LABELS "${labels}"
+    ENVIRONMENT "OMP_WAIT_POLICY=passive;TILEWRIGHT_EMULATOR_ORDER=${order}")
+endfunction()
+
+# Makes `emulated_<name>_tests`, which links only the KERNELS that it names, and `cuda_<name>_tests`,
+# which opens the CUDA library. Both have the SOURCES, and the first has the EMULATED ones too.
+# Paths start at tests/, and a test with kernels of its own is a .cu file.
+function(tilewright_gpu_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "KERNELS;SOURCES;EMULATED")
+  list(TRANSFORM arg_KERNELS PREPEND emulated_)
+  list(TRANSFORM arg_SOURCES PREPEND ${tests}/)
+  list(TRANSFORM arg_EMULATED PREPEND ${tests}/)
+  set(device_sources ${arg_SOURCES})
+  list(FILTER device_sources INCLUDE REGEX "\\.cu$")
+  list(FILTER arg_SOURCES EXCLUDE REGEX "\\.cu$")
+  set(common ${support})
+  if(arg_SOURCES)
+    add_library(gpu_${name}_cases OBJECT ${arg_SOURCES})
+    tilewright_configure_test(gpu_${name}_cases)
+    target_link_libraries(gpu_${name}_cases PRIVATE GTest::gtest OpenMP::OpenMP_CXX)
+    list(PREPEND common gpu_${name}_cases)
+  endif()
+
+  set(program emulated_${name}_tests)
+  add_executable(${program})
+  if(device_sources OR arg_EMULATED)
+    tilewright_emulated_objects(emulated_${name}_cases ${device_sources} ${arg_EMULATED})
+    target_link_libraries(emulated_${name}_cases PRIVATE GTest::gtest)
+    target_link_libraries(${program} PRIVATE emulated_${name}_cases)
+  endif()
+  target_link_libraries(${program} PRIVATE ${arg_KERNELS} ${common} tilewright_emulator)
+  # Entry points are looked up by name, in the program too.
+  target_link_options(${program} PRIVATE LINKER:--export-dynamic-symbol=tilewright_cuda_*
+    LINKER:--no-as-needed)
+  tilewright_add_gpu_test(emulated_${name} "" forward ${program} --gtest_filter=-*Large*)
+  foreach(order forward reversed)
+    tilewright_add_gpu_test(emulated_${name}_${order} "cuda;slow" ${order} ${program})
+  endforeach()
+
+  if(with_cuda)
+    set(program cuda_${name}_tests)
+    add_executable(${program})
+    if(device_sources)
+      tilewright_cuda_objects(cuda_${name}_cases SOURCES ${device_sources})
+      target_include_directories(cuda_${name}_cases PRIVATE ${tests})
+      target_link_libraries(${program} PRIVATE cuda_${name}_cases CUDA::cudart_static)
+    endif()
+    target_link_libraries(${program} PRIVATE ${common})
+    set_target_properties(${program} PROPERTIES LINKER_LANGUAGE CXX)
+    tilewright_add_gpu_test(cuda_${name} cuda forward ${program})
+    set_tests_properties(cuda_${name} PROPERTIES SKIP_RETURN_CODE ${skipped})
+    add_dependencies(${program} tilewright_cuda)
+  endif()
+endfunction()
+
+tilewright_gpu_test(base
+  SOURCES gpu/tiles_test.cu)
