@@ -152,3 +152,5 @@ if(with_cuda)
   target_link_libraries(tilewright_cuda PRIVATE cuda_runtime CUDA::cudart_static)
   set_target_properties(tilewright_cuda PROPERTIES OUTPUT_NAME tilewright_cuda-${PROJECT_VERSION})
 endif()
+
+tilewright_kernels(rmsnorm SOURCES ops/rmsnorm/cuda/forward.cu ops/rmsnorm/cuda/backward.cu)

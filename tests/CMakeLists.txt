@@ -48,6 +48,7 @@ add_library(test_objects OBJECT
   ops/moe/routing_test.cpp
   ops/rmsnorm/backward_test.cpp
   ops/rmsnorm/case.cpp
+  ops/rmsnorm/cpu_test.cpp
   ops/rmsnorm/forward_test.cpp
   ops/rmsnorm/validate_test.cpp
   ops/sampled_softmax/loss_test.cpp

@@ -46,7 +46,8 @@ target_link_options(tilewright_emulator PRIVATE LINKER:-Bsymbolic-functions)
 target_compile_definitions(tilewright_emulator PRIVATE $<$<BOOL:${TILEWRIGHT_SANITIZE}>:TILEWRIGHT_SANITIZED>)
 
 # The CUDA library's twin, for TILEWRIGHT_CUDA_LIBRARY.
-tilewright_kernel_library(tilewright_emulated $<TARGET_OBJECTS:emulated_put>)
+tilewright_kernel_library(tilewright_emulated $<TARGET_OBJECTS:emulated_put> ${emulator}/for_python.cpp)
+target_include_directories(tilewright_emulated PRIVATE ${tests})
 target_link_libraries(tilewright_emulated PRIVATE tilewright_emulator)
 
 function(tilewright_spill_test name)
@@ -131,3 +132,6 @@ endfunction()
 
 tilewright_gpu_test(base
   SOURCES gpu/tiles_test.cu)
+tilewright_gpu_test(rmsnorm KERNELS rmsnorm
+  SOURCES ops/rmsnorm/case.cpp ops/rmsnorm/forward_test.cpp ops/rmsnorm/backward_test.cpp ops/rmsnorm/cuda_test.cpp
+  EMULATED ops/rmsnorm/cuda_counts_test.cpp)

@@ -6,6 +6,7 @@
 
 #include "core/check.h"
 #include "core/writes.h"
+#include "ops/rmsnorm/cuda/entries.h"
 #include "ops/rmsnorm/problem.h"
 
 namespace tilewright {
@@ -17,7 +18,7 @@ constexpr int64_t kMaxWidth = 1 << 28;
 
 // Errors name the function that Python's users have called.
 Checker checker_for(const RmsNormInputs& inputs) {
-  return Checker(inputs.residual ? "add_rmsnorm" : "rmsnorm");
+  return Checker(inputs.residual ? "add_rmsnorm" : "rmsnorm").beside("x", inputs.x);
 }
 
 Problem validate(const Checker& check, const RmsNormInputs& in, const RmsNormOptions& options) {
@@ -99,7 +100,10 @@ void rmsnorm(const RmsNormInputs& inputs, const RmsNormOutputs& outputs,
   using namespace norm;
   const Checker check = checker_for(inputs);
   const Problem problem = validate(check, inputs, options);
-  run_forward(problem, validate(check, problem, outputs), context);
+  const Outputs out = validate(check, problem, outputs);
+  if (!check.on_cuda()) return run_forward(problem, out, context);
+  gpu::Call call(check, context);
+  TILEWRIGHT_FROM_CUDA(tilewright_cuda_rmsnorm)(problem, out, call);
 }
 
 void rmsnorm_backward(const RmsNormBackwardInputs& inputs, const RmsNormGradients& gradients,
@@ -107,7 +111,10 @@ void rmsnorm_backward(const RmsNormBackwardInputs& inputs, const RmsNormGradient
   using namespace norm;
   const Checker check = checker_for(inputs.forward);
   const Problem problem = validate(check, inputs.forward, options);
-  run_backward(problem, validate(check, problem, inputs, gradients), context);
+  const Gradients d = validate(check, problem, inputs, gradients);
+  if (!check.on_cuda()) return run_backward(problem, d, context);
+  gpu::Call call(check, context);
+  TILEWRIGHT_FROM_CUDA(tilewright_cuda_rmsnorm_backward)(problem, d, call);
 }
 
 }  // namespace tilewright

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "core/check.h"
+#include "core/cpu.h"
 #include "ops/rmsnorm/reference.h"
 
 namespace tilewright::test {
@@ -36,18 +38,31 @@ NormCase NormCase::draw(const Dims& shape, DType dtype, bool residual, std::opti
   return call;
 }
 
+NormCase NormCase::aligned() const {
+  NormCase call = *this;
+  call.gap_unit = 8;
+  const auto lay_out = [](Buffer& buffer, int gap) {
+    buffer = Buffer::of(buffer.array().dtype, buffer.shape(), buffer.values(), gap);
+  };
+  lay_out(call.x, 8);
+  if (residual) lay_out(*call.residual, 16);
+  if (gate) lay_out(*call.gate, 0);
+  return call;
+}
+
 RmsNormInputs NormCase::inputs() const { return {x, residual, weight, gate}; }
 
 norm::Problem NormCase::problem() const {
   return {x.array(), array_of(residual), array_of(weight), array_of(gate), options};
 }
 
-NormCase::Results NormCase::run(const Context& context) const {
+NormCase::Results NormCase::run(const NormBackend& backend, int threads) const {
   const DType dtype = x.array().dtype;
-  Results out{{dtype, x.shape(), 3}, {dtype, x.shape(), 4}};
-  rmsnorm(inputs(),
-          {out.y.tensor(), residual ? std::optional(out.residual_out.tensor()) : std::nullopt},
-          options, context);
+  Results out{{dtype, x.shape(), 3 * gap_unit}, {dtype, x.shape(), 4 * gap_unit}};
+  backend.forward(
+      inputs(),
+      {out.y.tensor(), residual ? std::optional(out.residual_out.tensor()) : std::nullopt}, options,
+      backend.context(threads));
   return out;
 }
 
@@ -67,6 +82,55 @@ void NormCase::expect(const Results& got, std::span<const double> y,
   if (!residual) return;
   EXPECT_TRUE(all_within(got.residual_out, Buffer::of(dtype, x.shape(), residual_out), 0))
       << "in residual_out";
+}
+
+NormBackwardCase::NormBackwardCase(NormCase call) : forward(std::move(call)) {
+  std::mt19937 random(8);
+  dy = Buffer::normal(random, forward.x.array().dtype, forward.x.shape(), 1, 5 * forward.gap_unit);
+  if (forward.residual) dsum = Buffer::normal(random, dy.array().dtype, dy.shape());
+  forward.options = {0.01, 1};
+}
+
+NormBackwardCase::Results NormBackwardCase::run(const NormBackend& backend, int threads,
+                                                int wanted) const {
+  const Results inputs{forward.x, forward.weight, forward.gate};
+  Results out;
+  std::array<std::optional<Tensor>, 3> views;
+  for (int i = 0; i < 3; ++i) {
+    if (!inputs[i] || (wanted >> i & 1) == 0) continue;
+    const int gap = i * forward.gap_unit;
+    views[i] = out[i].emplace(inputs[i]->array().dtype, inputs[i]->shape(), gap).tensor();
+  }
+  backend.backward({forward.inputs(), dy, dsum}, {views[0], views[1], views[2]}, forward.options,
+                   backend.context(threads));
+  return out;
+}
+
+void RmsNorm::SetUp() {
+  if (const auto level = GetParam().level; level && level != isa_for(GetParam().context())) {
+    GTEST_SKIP() << "this CPU lacks " << name(*level) << ", or TILEWRIGHT_ISA is below it";
+  }
+}
+
+NormCase::Results RmsNorm::check(const NormCase& call) {
+  SCOPED_TRACE(testing::Message() << name(call.x.array().dtype) << ' ' << call.x.shape());
+  NormCase::Results got = call.run(GetParam());
+  call.expect_right(got);
+  return got;
+}
+
+void RmsNorm::check_backward(const NormCase& forward) {
+  SCOPED_TRACE(testing::Message() << name(forward.x.array().dtype) << ' ' << forward.x.shape());
+  const NormBackwardCase call(forward);
+  const auto got = call.run(GetParam(), 3);
+  const auto [dx, dweight, dgate] =
+      norm::reference_backward(call.forward.problem(), call.dy.array(), array_of(call.dsum));
+  const std::array expected{dx, dweight, dgate};
+  for (int i = 0; i < 3; ++i) {
+    if (!got[i]) continue;
+    EXPECT_TRUE(is_close(*got[i], expected[i], tolerance(got[i]->array().dtype))) << i;
+    EXPECT_TRUE(got[i] == call.run(GetParam(), 1, 1 << i)[i]) << i;
+  }
 }
 
 }  // namespace tilewright::test

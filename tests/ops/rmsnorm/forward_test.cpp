@@ -1,34 +1,17 @@
 #include <cmath>
 
-#include "core/check.h"
-#include "core/dispatch.h"
 #include "ops/rmsnorm/case.h"
-#include "ops/rmsnorm/cpu/stages.h"
 #include "ops/rmsnorm/reference.h"
-#include "support/levels.h"
 #include "support/vectors.h"
 
-namespace tilewright {
+namespace tilewright::test {
 namespace {
-
-using test::Buffer;
-using test::NormCase;
 
 constexpr std::array kRoundings{RmsNormRounding::fused, RmsNormRounding::llama};
 
-class RmsNorm : public test::OnLevel {
- protected:
-  static NormCase::Results check(const NormCase& call) {
-    SCOPED_TRACE(testing::Message() << name(call.x.array().dtype) << ' ' << call.x.shape());
-    NormCase::Results got = call.run(context());
-    call.expect_right(got);
-    return got;
-  }
-};
-
 TEST_P(RmsNorm, EveryVariantAndMixOfTypes) {
   const std::array<std::optional<DType>, 4> choices{{{}, DType::f32, DType::bf16, DType::f16}};
-  for (const DType dtype : test::kFloatTypes) {
+  for (const DType dtype : kFloatTypes) {
     for (const auto weight : choices) {
       for (const auto gate : choices) {
         for (const RmsNormRounding rounding : kRoundings) {
@@ -49,7 +32,7 @@ TEST_P(RmsNorm, SizesEitherSideOfEachEdge) {
   const std::initializer_list<Dims> shapes{{0, 5},    {3, 0, 5}, {7},      {5, 1},     {15, 15},
                                            {16, 16},  {17, 17},  {33, 3},  {2, 3, 33}, {18, 129},
                                            {3, 1024}, {2, 1025}, {2, 2049}};
-  for (const DType dtype : test::kFloatTypes) {
+  for (const DType dtype : kFloatTypes) {
     for (const Dims& shape : shapes) {
       check(NormCase::draw(shape, dtype, true, dtype));
       check(NormCase::draw(shape, dtype, false, dtype, dtype));
@@ -66,7 +49,7 @@ TEST_P(RmsNorm, RoundsWhereTheOptionSays) {
           NormCase call = NormCase::draw({4, 100}, dtype, !gated, weight,
                                          gated ? std::optional(dtype) : std::nullopt);
           call.options.rounding = rounding;
-          const Buffer y = call.run(context()).y;
+          const Buffer y = call.run(GetParam()).y;
           const Buffer exact = Buffer::of(dtype, y.shape(), norm::reference(call.problem()).y);
           int different = 0;
           for (int i = 0; i < y.size(); ++i) different += y[i] != exact[i] ? 1 : 0;
@@ -87,7 +70,7 @@ TEST_P(RmsNorm, LargeSweepOfResidualsIsExact) {
       x[bits] = bits;
       residual[bits] = bits ^ (random() & 0x8FFF);
     }
-    const NormCase::Results got = call.run(context());
+    const NormCase::Results got = call.run(GetParam());
     call.expect(got, got.y.values(), norm::reference(call.problem()).residual_out, 0);
   }
 }
@@ -121,7 +104,7 @@ TEST_P(RmsNorm, ZerosAndSubnormalsSurvive) {
 }
 
 TEST_P(RmsNorm, NanAndInfinityStayInTheirRows) {
-  for (const DType dtype : test::kFloatTypes) {
+  for (const DType dtype : kFloatTypes) {
     NormCase call = NormCase::draw({8, 20}, dtype, true, dtype);
     call.x.set(20 + 19, NAN);
     call.x.set(60 + 2, HUGE_VAL);
@@ -134,7 +117,7 @@ TEST_P(RmsNorm, NanAndInfinityStayInTheirRows) {
 
 TEST_P(RmsNorm, ExtremeGates) {
   const std::array gates{double{NAN}, HUGE_VAL, -HUGE_VAL, -3e38, -90.0, 90.0};
-  for (const DType dtype : test::kFloatTypes) {
+  for (const DType dtype : kFloatTypes) {
     NormCase call = NormCase::draw({6}, dtype, false, dtype);
     call.gate = Buffer::of(dtype, {6}, gates);
     check(call);
@@ -142,13 +125,13 @@ TEST_P(RmsNorm, ExtremeGates) {
 }
 
 TEST_P(RmsNorm, InPlaceGivesTheSameBits) {
-  for (const DType dtype : test::kFloatTypes) {
+  for (const DType dtype : kFloatTypes) {
     const NormCase call = NormCase::draw({35, 37}, dtype, true, dtype);
-    const NormCase::Results expected = call.run(context());
+    const NormCase::Results expected = call.run(GetParam());
     const auto overwrite = [&](const auto& choose) {
       NormCase own = call;
       const auto [y, sum] = choose(own);
-      rmsnorm(own.inputs(), {y->tensor(), sum->tensor()}, {}, context());
+      GetParam().forward(own.inputs(), {y->tensor(), sum->tensor()}, {}, GetParam().context());
       EXPECT_EQ(y->values(), expected.y.values());
       EXPECT_EQ(sum->values(), expected.residual_out.values());
     };
@@ -156,37 +139,9 @@ TEST_P(RmsNorm, InPlaceGivesTheSameBits) {
     overwrite([](NormCase& c) { return std::pair(&*c.residual, &c.x); });
 
     NormCase gated = NormCase::draw({35, 37}, dtype, false, dtype, dtype);
-    const Buffer y = gated.run(context()).y;
-    rmsnorm(gated.inputs(), {gated.gate->tensor()}, {}, context());
+    const Buffer y = gated.run(GetParam()).y;
+    GetParam().forward(gated.inputs(), {gated.gate->tensor()}, {}, GetParam().context());
     EXPECT_EQ(gated.gate->values(), y.values());
-  }
-}
-
-// The stage alone, as another driver would call it. Rows start at every offset from a cache line.
-TEST_P(RmsNorm, BypassingTheCacheGivesTheSameBits) {
-  const auto& stages = table_for_bf16<norm::ForwardStages>(GetParam());
-  for (const DType dtype : test::kFloatTypes) {
-    for (const int width : {6, 100}) {
-      const NormCase call = NormCase::draw({50, width}, dtype, true, {});
-      NormCase::Results got{{dtype, {50, width}, 3}, {dtype, {50, width}, 4}};
-      const auto rows = [](const Buffer& buffer) {
-        return norm::MutableRows{const_cast<std::byte*>(buffer.array().data),
-                                 buffer.array().byte_stride(0)};
-      };
-      const auto input = [&](const Buffer& buffer) {
-        return norm::Rows{rows(buffer).data, rows(buffer).stride};
-      };
-      std::vector<float> ones(width, 1), scratch(norm::forward_scratch_floats(width));
-      stages.normalize(
-          {.width = width,
-           .eps = 1e-6F,
-           .factors = ones.data(),
-           .dtype = dtype,
-           .bypass_cache = true},
-          {50, input(call.x), rows(got.y), input(*call.residual), rows(got.residual_out)},
-          scratch.data());
-      EXPECT_TRUE(got == call.run(context())) << name(dtype) << ", H = " << width;
-    }
   }
 }
 
@@ -204,9 +159,9 @@ TEST_P(RmsNorm, LargeViewsOfOneProjection) {
   const std::vector<double> expected = norm::reference({array(x), {}, {}, array(gate), {}}).y;
 
   Buffer y(DType::bf16, x.shape);
-  rmsnorm({.x = x, .gate = gate}, {y.tensor()}, {}, context(3));
+  GetParam().forward({.x = x, .gate = gate}, {y.tensor()}, {}, GetParam().context(3));
   EXPECT_TRUE(is_close(y, expected, 4e-3));
-  rmsnorm({.x = x, .gate = gate}, {x}, {}, context(2));
+  GetParam().forward({.x = x, .gate = gate}, {x}, {}, GetParam().context(2));
   for (int64_t i = 0; i < projection.size(); ++i) {
     const int64_t t = i / 2304, b = i / 768 % 3, column = i % 768;
     ASSERT_EQ(projection[i], column < 384 ? y[(b * 101 + t) * 384 + column] : before[i]);
@@ -215,22 +170,22 @@ TEST_P(RmsNorm, LargeViewsOfOneProjection) {
 
 TEST_P(RmsNorm, LargeBatchesGiveARowTheSameBitsOnAnyThreads) {
   const NormCase call = NormCase::draw({1201, 100}, DType::f32, true, DType::f32);
-  const NormCase::Results all = call.run(context(1));
-  EXPECT_TRUE(all == call.run(context(3)));
+  const NormCase::Results all = call.run(GetParam(), 1);
+  EXPECT_TRUE(all == call.run(GetParam(), 3));
   for (const int row : {0, 5, 14, 1200}) {
     const auto row_of = [row](const Buffer& buffer) {
       return Buffer::of(DType::f32, {100},
                         std::span<const double>(buffer.values()).subspan(row * 100));
     };
     const NormCase alone{row_of(call.x), row_of(*call.residual), call.weight, {}, {}};
-    EXPECT_EQ(alone.run(context()).y.values(), row_of(all.y).values());
+    EXPECT_EQ(alone.run(GetParam()).y.values(), row_of(all.y).values());
   }
 }
 
 TEST_P(RmsNorm, MatchesThePeers) {
-  static const auto kFiles = test::read_vectors("rmsnorm");
+  static const auto kFiles = read_vectors("rmsnorm");
   if (kFiles.empty()) GTEST_SKIP() << "no RMSNorm vectors; set TILEWRIGHT_VECTORS";
-  for (const test::VectorFile& file : kFiles) {
+  for (const VectorFile& file : kFiles) {
     SCOPED_TRACE(file.name);
     const auto tensor = [&](const char* key) {
       return file.tensors.contains(key) ? std::optional(file.tensors.at(key)) : std::nullopt;
@@ -242,13 +197,11 @@ TEST_P(RmsNorm, MatchesThePeers) {
                         tensor("gate"),
                         {file.numbers.at("eps"), file.number("weight_offset", 0),
                          llama ? RmsNormRounding::llama : RmsNormRounding::fused}};
-    call.expect(call.run(context()), file.tensors.at("y").values(),
+    call.expect(call.run(GetParam()), file.tensors.at("y").values(),
                 call.residual ? file.tensors.at("residual_out").values() : std::vector<double>(),
                 file.numbers.at("tol"));
   }
 }
 
-TILEWRIGHT_TEST_ON(test::kNormLevels, RmsNorm);
-
 }  // namespace
-}  // namespace tilewright
+}  // namespace tilewright::test
