@@ -2,6 +2,7 @@
 # make test           lint, then the C++ tests (native, modelled, under qemu) and the Python tests
 # make sanitize       the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
 # make test-cuda      every CUDA kernel in the emulator, in both thread orders, and on a GPU if any
+# make gpu-check      on a GPU: every CUDA case, then the benchmarks, into build/gpu-check.md
 # make test-install   install from a wheel, from git and with CMake, and use each
 # make test-cluster   as root: bring clusters up, run Linpack across their nodes, take them down
 # make test-bbh       the black-hole runs that take minutes: the full case and a ringdown
@@ -80,6 +81,18 @@ test-cluster: build-checked
 .PHONY: test-cuda
 test-cuda: build-checked
 	$(CTEST) build/release --label-regex cuda
+
+# Neither needs Python or a network. The kit is a folder that also runs on another machine.
+.PHONY: gpu-check gpu-check-kit
+gpu-check: gpu-check-kit
+	build/gpu-check-kit/run.sh build/gpu-check.md
+
+gpu-check-kit:
+	@tools/system-packages.sh gpu-check
+	TILEWRIGHT_CUDA=ON cmake -B build/gpu-check -DTILEWRIGHT_TESTS=ON -DTILEWRIGHT_MODELS=OFF \
+	  -DTILEWRIGHT_QEMU=OFF -DTILEWRIGHT_PROGRAMS=OFF
+	cmake --build build/gpu-check --target gpu_check
+	cmake --install build/gpu-check --component gpu-check --prefix build/gpu-check-kit
 
 .PHONY: test-bbh
 test-bbh: build-checked

@@ -1,5 +1,6 @@
 option(TILEWRIGHT_MODELS "Also run the tests on instruction models" ON)
 option(TILEWRIGHT_EMULATOR "Also test the CUDA kernels, in the emulator" ${LINUX})
+option(TILEWRIGHT_QEMU "Also run the tests on older CPUs, under qemu" ON)
 
 find_package(GTest REQUIRED)
 find_package(nlohmann_json REQUIRED)
@@ -93,6 +94,7 @@ endif()
 
 if(TILEWRIGHT_EMULATOR)
   add_subdirectory(gpu)
+  add_subdirectory(gpu_check)
 endif()
 
 if(TARGET programs_common)
@@ -116,7 +118,7 @@ if(NOT TILEWRIGHT_SANITIZE)
       endif()
     endforeach()
   endforeach()
-  if(avx2 IN_LIST all_levels)
+  if(TILEWRIGHT_QEMU AND avx2 IN_LIST all_levels)
     find_program(QEMU_X86_64 qemu-x86_64 REQUIRED)
     foreach(cpu Nehalem Haswell)
       add_test(NAME qemu_${cpu} COMMAND ${QEMU_X86_64} -cpu ${cpu},check=off

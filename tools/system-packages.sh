@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: system-packages.sh build|test
+# Usage: system-packages.sh build|test|gpu-check
 # Installs the Debian packages that are missing when run as root, and otherwise prints the command.
 set -eu
 missing=
@@ -11,28 +11,31 @@ python() { "${PYTHON:-python3}" -c "$1" 2>/dev/null || missing="$missing $2"; }
 program "${CXX:-c++}" g++
 program cmake cmake
 program ninja ninja-build
-python 'import ensurepip' python3-venv
-python 'import sysconfig; open(sysconfig.get_path("include") + "/Python.h")' python3-dev
-program mpirun openmpi-bin
-program mpicxx libopenmpi-dev
-header CLI/Version.hpp libcli11-dev
 header nlohmann/json_fwd.hpp nlohmann-json3-dev
-program pkg-config pkgconf
-header fuse3/fuse_opt.h libfuse3-dev
-header nfsc/libnfs-zdr.h libnfs-dev
-header toml++/toml.h libtomlplusplus-dev
-library liblapack.so libopenblas-dev
+[ "$1" = build ] || header gtest/gtest.h libgtest-dev
+if [ "$1" != gpu-check ]; then
+  python 'import ensurepip' python3-venv
+  python 'import sysconfig; open(sysconfig.get_path("include") + "/Python.h")' python3-dev
+  program mpirun openmpi-bin
+  program mpicxx libopenmpi-dev
+  header CLI/Version.hpp libcli11-dev
+  program pkg-config pkgconf
+  header fuse3/fuse_opt.h libfuse3-dev
+  header nfsc/libnfs-zdr.h libnfs-dev
+  header toml++/toml.h libtomlplusplus-dev
+  library liblapack.so libopenblas-dev
+fi
 if [ "$1" = test ]; then
   program git git
   program ccache ccache
   program qemu-x86_64 qemu-user
   program "$CLANG_FORMAT" "$CLANG_FORMAT"
   program "$CLANG_TIDY" "$CLANG_TIDY libomp${CLANG_TIDY#clang-tidy}-dev"
-  header gtest/gtest.h libgtest-dev
 fi
 
 [ -n "$missing" ] || exit 0
-if [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
+# gpu-check never reaches for a network.
+if [ "$1" != gpu-check ] && [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
   apt-get update -qq
   # shellcheck disable=SC2086 # one word per package
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing

@@ -1,0 +1,65 @@
+#include "gpu_check/benchmark.h"
+#include "ops/rmsnorm/reference.h"
+
+namespace tilewright::test {
+namespace {
+
+struct Workload {
+  DType dtype;
+  int64_t rows, width;
+
+  std::string label() const {
+    return std::string(name(dtype)) + ", " + std::to_string(rows) + " × " + std::to_string(width);
+  }
+  int64_t bytes(int tensors) const { return tensors * rows * width * size_of(dtype); }
+};
+
+// The HPC101 lab's five, two of language models, and one that outlasts its launch many times over.
+constexpr std::array<Workload, 8> kFull{{{DType::f16, 1, 4096},
+                                         {DType::f16, 32, 4096},
+                                         {DType::f16, 256, 1024},
+                                         {DType::f16, 1997, 3037},
+                                         {DType::f16, 2048, 4096},
+                                         {DType::bf16, 1, 2048},
+                                         {DType::bf16, 512, 7168},
+                                         {DType::bf16, 32768, 4096}}};
+constexpr std::array<Workload, 2> kTiny{{{DType::f16, 9, 37}, {DType::bf16, 3, 1024}}};
+constexpr int64_t kCheckedRows = 4;  // the last ones
+
+TEST_F(Benchmark, AddRmsNorm) {
+  using List = std::span<const Workload>;
+  for (const Workload& w : emulated() ? List(kTiny) : List(kFull)) {
+    const Dims shape{w.rows, w.width};
+    const Tensor x = uniform(w.dtype, shape, -1, 1), residual = uniform(w.dtype, shape, -1, 1);
+    const Tensor weight = uniform(w.dtype, {w.width}, 0.01, 2);
+    const Tensor y = empty(w.dtype, shape), sum = empty(w.dtype, shape);
+    const Tensor dx = empty(w.dtype, shape), dweight = empty(w.dtype, {w.width});
+    const Tensor dy = normal(w.dtype, shape);
+    const auto forward = [&] { rmsnorm({x, residual, weight}, {y, sum}, {}, context()); };
+    const auto backward = [&] {
+      rmsnorm_backward({{x, residual, weight}, dy}, {dx, dweight}, {}, context());
+    };
+    forward();
+    backward();
+
+    const int64_t count = std::min(w.rows, kCheckedRows);
+    const auto last_rows = [&](const Tensor& t) { return download(t, w.rows - count, count); };
+    const Buffer xs = last_rows(x), residuals = last_rows(residual), weights = download(weight);
+    const norm::Problem problem{xs.array(), residuals.array(), weights.array(), {}, {}};
+    const norm::Reference expected = norm::reference(problem);
+    const auto gradients = norm::reference_backward(problem, last_rows(dy).array(), {});
+    EXPECT_TRUE(is_close(last_rows(y), expected.y, tolerance(w.dtype)));
+    EXPECT_TRUE(last_rows(sum) == Buffer::of(w.dtype, xs.shape(), expected.residual_out));
+    EXPECT_TRUE(is_close(last_rows(dx), gradients.dx, tolerance(w.dtype)));
+
+    const int64_t bytes = w.bytes(4);  // in either pass
+    const auto seconds = race(w.label(), {{"tilewright", forward, 0, static_cast<double>(bytes)},
+                                          device_copy(bytes),
+                                          {"backward", backward, 0, static_cast<double>(bytes)}});
+    mark("add + RMSNorm over a copy's bandwidth: " + w.label(), seconds[1] / seconds[0], 0.85);
+    free_tensors();
+  }
+}
+
+}  // namespace
+}  // namespace tilewright::test
