@@ -34,6 +34,7 @@ add_library(test_objects OBJECT
   ops/emulated_gemm/schemes_test.cpp
   ops/emulated_gemm/rules_test.cpp
   ops/gdn/conv_test.cpp
+  ops/gdn/cpu_test.cpp
   ops/gdn/rule_case.cpp
   ops/gdn/rule_test.cpp
   ops/hstu/attention_test.cpp

@@ -135,3 +135,6 @@ tilewright_gpu_test(base
 tilewright_gpu_test(rmsnorm KERNELS rmsnorm
   SOURCES ops/rmsnorm/case.cpp ops/rmsnorm/forward_test.cpp ops/rmsnorm/backward_test.cpp ops/rmsnorm/cuda_test.cpp
   EMULATED ops/rmsnorm/cuda_counts_test.cpp)
+tilewright_gpu_test(gdn KERNELS gdn
+  SOURCES ops/gdn/conv_test.cpp ops/gdn/cuda_test.cpp ops/gdn/rule_case.cpp ops/gdn/rule_test.cpp
+  EMULATED ops/gdn/cuda_counts_test.cpp)

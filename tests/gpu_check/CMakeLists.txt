@@ -1,5 +1,6 @@
 # `make gpu-check`. Its benchmarks are built for a GPU, and for the emulator to try the harness.
 set(benchmarks
+  gdn_benchmark.cpp ../ops/gdn/rule_case.cpp
   rmsnorm_benchmark.cpp
 )
 

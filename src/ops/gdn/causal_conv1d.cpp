@@ -1,17 +1,22 @@
 // The convolution's entry point: validate, then run.
 #include "core/writes.h"
+#include "ops/gdn/cuda/entries.h"
 #include "ops/gdn/problem.h"
 
 namespace tilewright {
 namespace gdn {
 namespace {
 
-constexpr Checker check("causal_conv1d");
 constexpr auto kAnyStrides = LastAxis::strided;
 constexpr int64_t kMaxWidth = 1024;  // of the window and the state; models use 2 to 4
 
-void add_states(const CausalConvInputs& in, const CausalConvOutputs& out, ConvProblem& problem) {
-  Axis rows = in.state_indices ? Axis{"slots"} : Axis{"n", std::ssize(problem.sequences)};
+Checker checker_for(const CausalConvInputs& in) {
+  return Checker("causal_conv1d").beside("x", in.x);
+}
+
+void add_states(const Checker& check, const CausalConvInputs& in, const CausalConvOutputs& out,
+                ConvProblem& problem) {
+  Axis rows = in.state_indices ? Axis{"slots"} : Axis{"n", problem.batch.count};
   Axis kept{"S"};
   const Axis channels{"C", problem.channels()};
   const auto adopt = [&](std::string_view name, const Dims& shape) {
@@ -33,11 +38,11 @@ void add_states(const CausalConvInputs& in, const CausalConvOutputs& out, ConvPr
   }
   if (in.state_indices) {
     check.that(in.initial_states || out.final_states, "state_indices needs a pool, got no states");
-    assign_slots(check, *in.state_indices, rows.size, problem.sequences);
+    add_pool(check, *in.state_indices, rows.size, problem.batch);
   }
 }
 
-void check_overlaps(const ConvProblem& p) {
+void check_overlaps(const Checker& check, const ConvProblem& p) {
   const Writes y(check, "y", p.y);
   y.apart_from("x", p.x);
   y.apart_from("initial_states", p.initial_states);
@@ -52,16 +57,18 @@ void check_overlaps(const ConvProblem& p) {
 
 ConvProblem validate(const CausalConvInputs& in, const CausalConvOutputs& out,
                      const CausalConvOptions& options) {
+  const Checker check = checker_for(in);
   const Array x = check.input("x", in.x, kFloats, {{"B"}, {"C"}, {"T"}}, kAnyStrides);
   const Axis channels{"C", x.shape[1]};
   const Array weight = check.input("weight", in.weight, kFloats, {channels, {"W"}}, kAnyStrides);
   check.that(weight.shape[1] >= 1 && weight.shape[1] <= kMaxWidth, "weight must have W in [1, ",
              kMaxWidth, "], got shape ", weight.shape);
   ConvProblem problem{x, weight, check.output_like("y", out.y, x, kAnyStrides),
-                      read_sequences(check, x.shape[0], x.shape[2], in.cu_seqlens), options};
+                      check_batch(check, x.shape[0], x.shape[2], in.cu_seqlens), options};
   if (in.bias) problem.bias = check.input("bias", *in.bias, kFloats, {channels}, kAnyStrides);
-  add_states(in, out, problem);
-  check_overlaps(problem);
+  add_states(check, in, out, problem);
+  problem.sequences = read_sequences(check, problem.batch);
+  check_overlaps(check, problem);
   return problem;
 }
 
@@ -69,7 +76,11 @@ ConvProblem validate(const CausalConvInputs& in, const CausalConvOutputs& out,
 
 void causal_conv1d(const CausalConvInputs& inputs, const CausalConvOutputs& outputs,
                    const CausalConvOptions& options, const Context& context) {
-  gdn::run(gdn::validate(inputs, outputs, options), context);
+  const gdn::ConvProblem problem = gdn::validate(inputs, outputs, options);
+  const Checker check = gdn::checker_for(inputs);
+  if (!check.on_cuda()) return gdn::run(problem, context);
+  gpu::Call call(check, context);
+  TILEWRIGHT_FROM_CUDA(tilewright_cuda_causal_conv1d)(problem, call);
 }
 
 }  // namespace tilewright

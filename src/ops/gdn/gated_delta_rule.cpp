@@ -2,17 +2,21 @@
 #include <cmath>
 
 #include "core/writes.h"
+#include "ops/gdn/cuda/entries.h"
 #include "ops/gdn/problem.h"
 
 namespace tilewright {
 namespace gdn {
 namespace {
 
-constexpr Checker check("gated_delta_rule");
 constexpr auto kAnyStrides = LastAxis::strided;
 constexpr int64_t kMaxHeadSize = 1 << 16;  // so that offsets within a state's strip fit an int
 
-void add_gates(const DeltaRuleInputs& in, RuleProblem& problem) {
+Checker checker_for(const DeltaRuleInputs& in) {
+  return Checker("gated_delta_rule").beside("q", in.q);
+}
+
+void add_gates(const Checker& check, const DeltaRuleInputs& in, RuleProblem& problem) {
   const Dims& v = problem.v.shape;
   const Checker::Shape per_token = {{"B", v[0]}, {"T", v[1]}, {"Hv", v[2]}};
   const Checker::Shape per_head = {{"Hv", v[2]}};
@@ -26,8 +30,9 @@ void add_gates(const DeltaRuleInputs& in, RuleProblem& problem) {
   check.that(!problem.options.beta_sigmoid || in.beta, "the sigmoid of beta needs beta, got none");
 }
 
-void add_states(const DeltaRuleInputs& in, const DeltaRuleOutputs& out, RuleProblem& problem) {
-  const Axis n{"n", std::ssize(problem.sequences)}, heads{"Hv", problem.v.shape[2]};
+void add_states(const Checker& check, const DeltaRuleInputs& in, const DeltaRuleOutputs& out,
+                RuleProblem& problem) {
+  const Axis n{"n", problem.batch.count}, heads{"Hv", problem.v.shape[2]};
   const Axis dk{"dk", problem.dk()}, dv{"dv", problem.dv()};
   Axis rows = in.state_indices ? Axis{"slots"} : n;
   if (in.initial_state) {
@@ -46,11 +51,11 @@ void add_states(const DeltaRuleInputs& in, const DeltaRuleOutputs& out, RuleProb
   }
   if (in.state_indices) {
     check.that(in.initial_state || out.final_state, "state_indices needs a pool, got no state");
-    assign_slots(check, *in.state_indices, rows.size, problem.sequences);
+    add_pool(check, *in.state_indices, rows.size, problem.batch);
   }
 }
 
-void check_overlaps(const RuleProblem& p) {
+void check_overlaps(const Checker& check, const RuleProblem& p) {
   const auto writes = [&](std::string_view name, const MutableArray& output) {
     const Writes to(check, name, output);
     to.apart_from("q", p.q);
@@ -77,6 +82,7 @@ void check_overlaps(const RuleProblem& p) {
 
 RuleProblem validate(const DeltaRuleInputs& in, const DeltaRuleOutputs& out,
                      const DeltaRuleOptions& options) {
+  const Checker check = checker_for(in);
   const Array q = check.input("q", in.q, kFloats, {{"B"}, {"T"}, {"Hq"}, {"dk"}}, kAnyStrides);
   const Axis batch{"B", q.shape[0]}, tokens{"T", q.shape[1]};
   const Array k = check.input("k", in.k, {q.dtype},
@@ -92,14 +98,15 @@ RuleProblem validate(const DeltaRuleInputs& in, const DeltaRuleOutputs& out,
                       k,
                       v,
                       check.output_like("o", out.o, v, kAnyStrides),
-                      read_sequences(check, batch.size, tokens.size, in.cu_seqlens),
+                      check_batch(check, batch.size, tokens.size, in.cu_seqlens),
                       options};
   const double scale = options.scale.value_or(1 / std::sqrt(problem.dk()));
   check.that(std::isfinite(scale), "scale must be finite, got ", scale);
   problem.options.scale = scale;
-  add_gates(in, problem);
-  add_states(in, out, problem);
-  check_overlaps(problem);
+  add_gates(check, in, problem);
+  add_states(check, in, out, problem);
+  problem.sequences = read_sequences(check, problem.batch);
+  check_overlaps(check, problem);
   return problem;
 }
 
@@ -107,7 +114,11 @@ RuleProblem validate(const DeltaRuleInputs& in, const DeltaRuleOutputs& out,
 
 void gated_delta_rule(const DeltaRuleInputs& inputs, const DeltaRuleOutputs& outputs,
                       const DeltaRuleOptions& options, const Context& context) {
-  gdn::run(gdn::validate(inputs, outputs, options), context);
+  const gdn::RuleProblem problem = gdn::validate(inputs, outputs, options);
+  const Checker check = gdn::checker_for(inputs);
+  if (!check.on_cuda()) return gdn::run(problem, context);
+  gpu::Call call(check, context);
+  TILEWRIGHT_FROM_CUDA(tilewright_cuda_gated_delta_rule)(problem, call);
 }
 
 }  // namespace tilewright

@@ -17,13 +17,13 @@ constexpr int kChunkWidth = 64, kRecurrentWidth = 128;
 constexpr int kMinWidth = 32;
 
 // Packing q and k and their products with each other take as long as this many columns.
+// On a GPU, they take as many cycles of shared memory.
 constexpr int kSharedCost = 32;
 
 }  // namespace
 
 int64_t chunked_tokens(const RuleProblem& problem, const Sequence& sequence) {
-  const int64_t tokens = sequence.length - std::max<int64_t>(problem.kept_states() - 1, 0);
-  return tokens >= kMinChunkedTokens ? tokens : 0;
+  return chunked_tokens(sequence.length, problem.kept_states(), kMinChunkedTokens);
 }
 
 Plan make_plan(const RuleProblem& problem, int threads, int64_t l2_bytes) {
@@ -51,6 +51,30 @@ Plan make_plan(const RuleProblem& problem, int threads, int64_t l2_bytes) {
       least = time;
       best = {width, per_head, per_task, tasks, has_chunks};
     }
+  }
+  return best;
+}
+
+CudaPlan make_plan(const RuleProblem& problem, const gpu::Facts& facts) {
+  const Batch& batch = problem.batch;
+  const bool fits = problem.q.dtype != DType::f32 && problem.dk() >= kMinHalfDepth &&
+                    problem.dk() <= kCudaChunkDepth;
+  // The host cannot see the lengths. A token to each sequence is a decode step, in all likelihood.
+  const bool decodes = batch.cu_seqlens && batch.tokens <= batch.count;
+  if (!fits || decodes ||
+      chunked_tokens(batch.tokens, problem.kept_states(), kFewestCudaTokens) == 0) {
+    return {0, true};
+  }
+  // A block fills a multiprocessor, and its chunks follow each other: narrow strips shorten them.
+  CudaPlan best{0, batch.cu_seqlens || problem.kept_states() > 0};
+  int64_t least = std::numeric_limits<int64_t>::max();
+  const int widest = facts.shared_bytes >= kCudaWidestBytes ? kCudaWidest : kCudaWidest / 2;
+  for (int width = widest; width >= kMinWidth; width /= 2) {
+    const int64_t blocks = batch.count * problem.v.shape[2] * ceil_div(problem.dv(), width);
+    const int64_t time = ceil_div(blocks, facts.multiprocessors) * (kSharedCost + width);
+    if (time >= least) continue;
+    least = time;
+    best.width = width;
   }
   return best;
 }

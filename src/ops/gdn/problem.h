@@ -12,10 +12,11 @@ inline constexpr float kL2NormEps = 1e-6F;
 struct RuleProblem {
   Array q, k, v;
   MutableArray o;
-  std::vector<Sequence> sequences;
+  Batch batch;
   DeltaRuleOptions options;  // with its scale set
   std::optional<Array> g = {}, beta = {}, a_log = {}, dt_bias = {}, initial_state = {};
   std::optional<MutableArray> final_state = {}, last_states = {};
+  std::vector<Sequence> sequences = {};  // on the CPU
 
   int64_t key_heads() const { return q.shape[2]; }
   int64_t group() const { return v.shape[2] / key_heads(); }  // value heads per key head
@@ -27,10 +28,11 @@ struct RuleProblem {
 struct ConvProblem {
   Array x, weight;
   MutableArray y;
-  std::vector<Sequence> sequences;
+  Batch batch;
   CausalConvOptions options;
   std::optional<Array> bias = {}, initial_states = {};
   std::optional<MutableArray> final_states = {};
+  std::vector<Sequence> sequences = {};  // on the CPU
 
   int64_t channels() const { return x.shape[1]; }
   int width() const { return static_cast<int>(weight.shape[1]); }

@@ -14,12 +14,21 @@ struct Sequence {
   int64_t slot;                  // its row of the states
 };
 
-// Longest first, so that no long one starts last. Each has the slot of its own number.
-std::vector<Sequence> read_sequences(const Checker& check, int64_t batch, int64_t tokens,
-                                     const std::optional<ConstTensor>& cu_seqlens);
+// The arguments that give the sequences, with their types and shapes checked.
+struct Batch {
+  int64_t count = 0;   // of sequences
+  int64_t tokens = 0;  // T
+  int64_t slots = 0;   // rows of the states
+  std::optional<Array> cu_seqlens = {}, state_indices = {};
+};
 
-// Gives the sequences their slots in a pool of `slots` states.
-void assign_slots(const Checker& check, const ConstTensor& state_indices, int64_t slots,
-                  std::vector<Sequence>& sequences);
+Batch check_batch(const Checker& check, int64_t rows, int64_t tokens,
+                  const std::optional<ConstTensor>& cu_seqlens);
+
+// Makes the states a pool of `slots` rows.
+void add_pool(const Checker& check, const ConstTensor& state_indices, int64_t slots, Batch& batch);
+
+// Longest first, so that no long one starts last. Empty on a GPU, where only kernels may read them.
+std::vector<Sequence> read_sequences(const Checker& check, const Batch& batch);
 
 }  // namespace tilewright::gdn

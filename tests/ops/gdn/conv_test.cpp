@@ -1,73 +1,20 @@
-#include <cmath>
-
-#include "ops/gdn/reference.h"
-#include "support/levels.h"
-#include "support/strides.h"
+#include "ops/gdn/conv_case.h"
 #include "support/vectors.h"
 
-namespace tilewright {
+namespace tilewright::test {
 namespace {
 
-using test::Buffer;
-using test::LaidOut;
-using test::Layout;
-
-struct ConvCase {
-  ConvCase() = default;
-  ConvCase(DType dtype, int64_t channels, int64_t width, int64_t kept,
-           const std::vector<int64_t>& offsets) {
-    std::mt19937 random(3);
-    const int64_t n = std::ssize(offsets) - 1;
-    tensors = {{"x", Buffer::normal(random, dtype, {1, channels, offsets.back()})},
-               {"weight", Buffer::normal(random, DType::bf16, {channels, width}, 0.5)},
-               {"bias", Buffer::normal(random, DType::f32, {channels})},
-               {"initial_states", Buffer::normal(random, dtype, {n, channels, kept})},
-               {"cu_seqlens", Buffer::integers(offsets)}};
-    states = {dtype, {n, channels, kept}};
-  }
-
-  // y and the states, from the operator or, without a context, from the reference.
-  std::array<Buffer, 2> run(const std::optional<Context>& context,
-                            Layout layout = Layout::dense) const {
-    std::map<std::string, LaidOut> given;
-    for (const auto& [name, values] : tensors) given.try_emplace(name, values, layout);
-    const auto optional = [&](const char* name) -> std::optional<ConstTensor> {
-      if (!given.contains(name)) return std::nullopt;
-      return given.at(name).tensor();
-    };
-    const Array x = tensors.at("x").array();
-    LaidOut y({x.dtype, x.shape}, layout), fresh(states, layout);
-    LaidOut& final_states = given.contains("state_indices") ? given.at("initial_states") : fresh;
-    const CausalConvInputs inputs{*optional("x"),         *optional("weight"),
-                                  optional("bias"),       optional("initial_states"),
-                                  optional("cu_seqlens"), optional("state_indices")};
-    const CausalConvOutputs outputs{y.tensor(), final_states.tensor()};
-    if (context) {
-      causal_conv1d(inputs, outputs, options, *context);
-    } else {
-      gdn::reference(gdn::validate(inputs, outputs, options));
-    }
-    return {y.dense(), final_states.dense()};
-  }
-
-  std::map<std::string, Buffer> tensors;
-  Buffer states;
-  CausalConvOptions options{.silu = true};
-};
-
-class CausalConv : public test::OnLevel {
- protected:
-  static void check(const ConvCase& call) {
-    const auto [y, states] = call.run(std::nullopt);
-    const auto dense = call.run(context(1));
-    EXPECT_TRUE(is_close(dense[0], y.values(), test::tolerance(y.array().dtype) / 2));
-    EXPECT_TRUE(dense[1] == states);
-    for (const Layout layout : test::kLayouts) EXPECT_TRUE(dense == call.run(context(3), layout));
-  }
-};
+void check(const ConvCase& call) {
+  const auto [y, states] = call.expected();
+  const auto dense = call.run(CausalConv::back_end(1));
+  EXPECT_TRUE(is_close(dense[0], y.values(), tolerance(y.array().dtype) / 2));
+  EXPECT_TRUE(dense[1] == states);
+  for (const Layout layout : kLayouts)
+    EXPECT_TRUE(dense == call.run(CausalConv::back_end(3), layout));
+}
 
 TEST_P(CausalConv, SequencesShorterAndLongerThanTheWindow) {
-  for (const DType dtype : test::kFloatTypes) check({dtype, 70, 4, 3, {0, 0, 1, 3, 6, 10, 30}});
+  for (const DType dtype : kFloatTypes) check({dtype, 70, 4, 3, {0, 0, 1, 3, 6, 10, 30}});
 }
 
 TEST_P(CausalConv, OtherWidthsAndLongerStates) {
@@ -75,7 +22,12 @@ TEST_P(CausalConv, OtherWidthsAndLongerStates) {
   check({DType::f32, 17, 2, 1, {0, 1, 9}});
   check({DType::bf16, 17, 4, 6, {0, 2, 9}});
   check({DType::f32, 3, 20, 19, {0, 5, 40}});
+  check({DType::bf16, 18, 3, 4, {0, 1, 9}});
   check({DType::f32, 0, 4, 3, {0, 5}});
+}
+
+TEST_P(CausalConv, SequencesEitherSideOfAGpusRun) {
+  check({DType::f16, 6, 4, 4, {0, 63, 127, 127, 192, 259, 400}});
 }
 
 TEST_P(CausalConv, LargeEnoughForSeveralBandsAndTiles) {
@@ -100,26 +52,20 @@ TEST_P(CausalConv, UpdatesOnlyTheNamedRowsOfAPool) {
 }
 
 TEST_P(CausalConv, MatchesThePeers) {
-  static const auto kFiles = test::read_vectors("gdn");
+  static const auto kFiles = read_vectors("gdn");
   if (kFiles.empty()) GTEST_SKIP() << "no convolution vectors; set TILEWRIGHT_VECTORS";
-  for (const test::VectorFile& file : kFiles) {
+  for (const VectorFile& file : kFiles) {
     if (file.text.at("op") != "causal_conv1d") continue;
     const Buffer &expected = file.tensors.at("y"), &final_states = file.tensors.at("final_states");
     ConvCase call;
     call.tensors = file.tensors;
     call.states = {final_states.array().dtype, final_states.shape()};
     call.options.silu = file.text.contains("activation");
-    const auto [y, states] = call.run(context());
+    const auto [y, states] = call.run(back_end());
     EXPECT_TRUE(states == final_states) << file.name;
-    for (int64_t i = 0; i < y.size(); ++i) {
-      ASSERT_NEAR(y[i], expected[i],
-                  file.numbers.at("atol") + file.numbers.at("rtol") * std::fabs(expected[i]));
-    }
+    EXPECT_TRUE(elements_are_close(y, expected, file));
   }
 }
 
-TILEWRIGHT_TEST_ON((std::array{Isa::portable, Isa::avx2, Isa::avx512, Isa::avx512_bf16}),
-                   CausalConv);
-
 }  // namespace
-}  // namespace tilewright
+}  // namespace tilewright::test

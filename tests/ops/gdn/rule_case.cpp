@@ -55,13 +55,13 @@ RuleCase::RuleCase(RuleSizes sizes, DType dtype, const std::vector<int64_t>& off
   if (!offsets.empty()) tensors["cu_seqlens"] = Buffer::integers(offsets, DType::i32);
 }
 
-RuleResults RuleCase::run(const Context& context, Layout layout) const {
+RuleResults RuleCase::run(const BackEnd& back_end, Layout layout) const {
   std::map<std::string, LaidOut> given;
   for (const auto& [name, values] : tensors) given.try_emplace(name, values, layout);
   const RuleResults blank = blank_results(*this, tensors.at("v").array().dtype, DType::f32);
   LaidOut o(blank.o, layout), fresh(blank.state, layout), last(blank.last_states, layout);
   LaidOut& state = in_place ? given.at("initial_state") : fresh;
-  gated_delta_rule(inputs_of(given), {o.tensor(), state.tensor(), last.tensor()}, options, context);
+  back_end.rule(inputs_of(given), {o.tensor(), state.tensor(), last.tensor()}, options);
   return {o.dense(), state.dense(), last.dense()};
 }
 
@@ -90,6 +90,17 @@ RuleCase RuleCase::part(int64_t first, int64_t end, const Buffer& state) const {
   }
   part.tensors["initial_state"] = state;
   return part;
+}
+
+double rule_limit(DType dtype) {
+  if (dtype == DType::f32) return 1e-5;
+  return dtype == DType::f16 ? 1e-3 : 6e-3;
+}
+
+testing::AssertionResult is_right(const RuleCase& call, const BackEnd& back_end) {
+  const Array q = call.tensors.at("q").array();
+  return is_close(call.run(back_end), call.expected(), rule_limit(q.dtype))
+         << ", " << name(q.dtype) << ", q " << q.shape << ", v " << call.tensors.at("v").shape();
 }
 
 testing::AssertionResult heads_are_close(const Buffer& got, const Buffer& expected, int head_axis,

@@ -4,8 +4,8 @@
 #include <map>
 #include <string>
 
+#include "ops/gdn/back_end.h"
 #include "support/strides.h"
-#include "tilewright/gated_delta_rule.h"
 
 namespace tilewright::test {
 
@@ -23,7 +23,7 @@ struct RuleCase {
   // With l2norm and an initial state. Offsets make it ragged.
   RuleCase(RuleSizes sizes, DType dtype, const std::vector<int64_t>& offsets = {});
 
-  RuleResults run(const Context& context, Layout layout = Layout::dense) const;
+  RuleResults run(const BackEnd& back_end, Layout layout = Layout::dense) const;
   RuleResults expected() const;  // in f64
   // The same call on tokens [first, end) of a batch of one, starting from `state`.
   RuleCase part(int64_t first, int64_t end, const Buffer& state) const;
@@ -33,6 +33,12 @@ struct RuleCase {
   int64_t kept = 0;
   bool in_place = false;
 };
+
+// The limits of docs/gdn.md.
+double rule_limit(DType dtype);
+
+// Against the reference, within those limits.
+testing::AssertionResult is_right(const RuleCase& call, const BackEnd& back_end);
 
 // Whether each head of each of the batch's rows has a relative L2 error of at most `limit`. The
 // heads are on `head_axis`.

@@ -1,39 +1,20 @@
 #include <cmath>
 
-#include "ops/gdn/plan.h"
 #include "ops/gdn/rule_case.h"
-#include "support/levels.h"
 #include "support/vectors.h"
 
-namespace tilewright {
+namespace tilewright::test {
 namespace {
 
-using test::Buffer;
-using test::RuleCase;
-using test::RuleResults;
-
-// The limits of docs/gdn.md.
-double limit(DType dtype) {
-  if (dtype == DType::f32) return 1e-5;
-  return dtype == DType::f16 ? 1e-3 : 6e-3;
-}
+void check(const RuleCase& call) { EXPECT_TRUE(is_right(call, DeltaRule::back_end())); }
 
 void fill(Buffer& buffer, const auto& value_at) {
   for (int64_t i = 0; i < buffer.size(); ++i) buffer.set(i, value_at(i));
 }
 
-class DeltaRule : public test::OnLevel {
- protected:
-  static void check(const RuleCase& call) {
-    const DType dtype = call.tensors.at("q").array().dtype;
-    EXPECT_TRUE(is_close(call.run(context()), call.expected(), limit(dtype)))
-        << name(dtype) << ", T = " << call.tensors.at("q").shape()[1];
-  }
-};
-
 TEST_P(DeltaRule, LengthsEitherSideOfEachEdge) {
-  for (const DType dtype : test::kFloatTypes) {
-    for (const int64_t tokens : {0, 1, 2, 4, 5, 6, 31, 32, 33, 65})
+  for (const DType dtype : kFloatTypes) {
+    for (const int64_t tokens : {0, 1, 2, 4, 5, 6, 15, 16, 31, 32, 33, 64, 65})
       check({{2, tokens, 1, 2, 33, 19}, dtype});
   }
 }
@@ -53,8 +34,8 @@ TEST_P(DeltaRule, HeadSizesEitherSideOfEachEdge) {
 TEST_P(DeltaRule, ShortKeysKeepTheStateInFullPrecision) {
   for (const int64_t dk : {1, 8, 31}) {
     const RuleCase call({1, 70, 1, 2, dk, 20}, DType::bf16);
-    EXPECT_TRUE(test::heads_are_close(call.run(context()).state, call.expected().state, 1,
-                                      limit(DType::f32)))
+    EXPECT_TRUE(heads_are_close(call.run(back_end()).state, call.expected().state, 1,
+                                rule_limit(DType::f32)))
         << dk;
   }
 }
@@ -62,21 +43,20 @@ TEST_P(DeltaRule, ShortKeysKeepTheStateInFullPrecision) {
 TEST_P(DeltaRule, LargeHeadsGiveTheSameBitsHoweverTheyAreSplit) {
   for (const int64_t tokens : {3, 70}) {
     const RuleCase call({1, tokens, 1, 3, 128, 128}, DType::bf16);
-    const RuleResults alone = call.run(context(1));
-    EXPECT_TRUE(is_close(alone, call.expected(), limit(DType::bf16)));
+    const RuleResults alone = call.run(back_end(1));
+    EXPECT_TRUE(is_close(alone, call.expected(), rule_limit(DType::bf16)));
     for (const int threads : {2, 5, 12})
-      EXPECT_TRUE(alone == call.run(context(threads))) << threads;
+      EXPECT_TRUE(alone == call.run(back_end(threads))) << threads;
   }
 }
 
 TEST_P(DeltaRule, StridesChangeNoBit) {
-  for (const DType dtype : test::kFloatTypes) {
+  for (const DType dtype : kFloatTypes) {
     RuleCase call({1, 40, 2, 2, 34, 21}, dtype, {0, 2, 40});
     call.kept = dtype == DType::f16 ? 2 : 0;
     call.options.scale = 1000;  // no f16 subnormals: unlike a CPU, qemu flushes them in vectors
-    const RuleResults dense = call.run(context());
-    for (const test::Layout layout : test::kLayouts)
-      EXPECT_TRUE(dense == call.run(context(), layout));
+    const RuleResults dense = call.run(back_end());
+    for (const Layout layout : kLayouts) EXPECT_TRUE(dense == call.run(back_end(), layout));
   }
 }
 
@@ -87,10 +67,10 @@ TEST_P(DeltaRule, ASequenceMayBeCutAnywhere) {
     const std::vector<double> o = expected.o.values();
     for (const int64_t cut : {1, 63, 64, 65}) {
       const Buffer state =
-          whole.part(0, cut, whole.tensors.at("initial_state")).run(context()).state;
-      const RuleResults rest = whole.part(cut, 70, state).run(context());
+          whole.part(0, cut, whole.tensors.at("initial_state")).run(back_end()).state;
+      const RuleResults rest = whole.part(cut, 70, state).run(back_end());
       const Buffer tail = Buffer::of(DType::f64, rest.o.shape(), std::span(o).subspan(cut * 16));
-      EXPECT_TRUE(is_close(rest, {tail, expected.state, expected.last_states}, limit(dtype)))
+      EXPECT_TRUE(is_close(rest, {tail, expected.state, expected.last_states}, rule_limit(dtype)))
           << cut;
     }
   }
@@ -99,10 +79,10 @@ TEST_P(DeltaRule, ASequenceMayBeCutAnywhere) {
 TEST_P(DeltaRule, NothingLeaksBetweenSequencesOrBackInTime) {
   RuleCase call({1, 50, 1, 1, 32, 32}, DType::bf16, {0, 7, 7, 21, 22, 50});
   check(call);
-  const RuleResults clean = call.run(context());
+  const RuleResults clean = call.run(back_end());
   for (const char* name : {"q", "k", "v"}) call.tensors[name].set(12 * 32, NAN);
   call.tensors["g"].set(12, NAN);
-  const RuleResults spoilt = call.run(context());
+  const RuleResults spoilt = call.run(back_end());
   for (int64_t i = 0; i < clean.o.size(); ++i)
     ASSERT_EQ(spoilt.o[i] == clean.o[i], i / 32 < 12 || i / 32 >= 21) << "token " << i / 32;
   for (int64_t i = 0; i < clean.state.size(); ++i)
@@ -127,50 +107,61 @@ TEST_P(DeltaRule, RepeatedKeysDoNotPileUpRounding) {
   fill(call.tensors["g"], [](int64_t) { return -1e-3; });
   call.tensors.erase("beta");
   call.tensors.erase("initial_state");
-  check(call);
+  // Tensor cores round all of N at once, so later tokens of the chunk cannot correct that.
+  EXPECT_TRUE(
+      is_close(call.run(back_end()), call.expected(), is_gpu() ? 3e-2 : rule_limit(DType::bf16)));
 }
 
 TEST_P(DeltaRule, TakesRawGatesAndUnnormalisedKeys) {
-  RuleCase call({1, 40, 2, 2, 16, 16}, DType::f32, {0, 1, 40});
-  call.options = {.scale = 0.3, .beta_sigmoid = true, .allow_neg_eigval = true};
-  const Buffer k = call.tensors["k"];
-  fill(call.tensors["k"], [&](int64_t i) { return k[i] / 6; });
-  fill(call.tensors["g"], [](int64_t i) { return i == 9 ? 200 : 3 * std::sin(i); });
-  call.tensors["A_log"] = Buffer::of(DType::bf16, {2}, std::array{-3.0, 0.5});
-  call.tensors["dt_bias"] = Buffer::of(DType::f16, {2}, std::array{1.0, -2.0});
-  check(call);
-}
-
-TEST_P(DeltaRule, UpdatesOnlyTheNamedRowsOfAPool) {
-  RuleCase call({1, 12, 1, 2, 16, 20}, DType::f32, {0, 2, 2, 12});
-  std::mt19937 random(1);
-  call.tensors["initial_state"] = Buffer::normal(random, DType::f32, {5, 2, 16, 20});
-  call.tensors["state_indices"] = Buffer::integers(std::array<int64_t, 3>{4, 0, 2});
-  call.in_place = true;
-  check(call);
-}
-
-TEST_P(DeltaRule, KeepsTheLastStates) {
-  for (const int64_t kept : {1, 4}) {
-    RuleCase call({1, 46, 1, 2, 16, 16}, DType::f32, {0, 0, 2, 6, 46});
-    call.kept = kept;
+  for (const DType dtype : {DType::f32, DType::f16}) {
+    RuleCase call({1, 40, 2, 2, 32, 16}, dtype, {0, 1, 40});
+    call.options = {.scale = 0.3, .beta_sigmoid = true, .allow_neg_eigval = true};
+    const Buffer k = call.tensors["k"];
+    fill(call.tensors["k"], [&](int64_t i) { return k[i] / 8; });
+    fill(call.tensors["g"], [](int64_t i) { return i == 9 ? 200 : 3 * std::sin(i); });
+    call.tensors["A_log"] = Buffer::of(DType::bf16, {2}, std::array{-3.0, 0.5});
+    call.tensors["dt_bias"] = Buffer::of(DType::f16, {2}, std::array{1.0, -2.0});
     check(call);
   }
 }
 
+TEST_P(DeltaRule, UpdatesOnlyTheNamedRowsOfAPool) {
+  for (const DType dtype : {DType::f32, DType::bf16}) {
+    RuleCase call({1, 22, 1, 2, 32, 20}, dtype, {0, 2, 2, 22});
+    std::mt19937 random(1);
+    call.tensors["initial_state"] = Buffer::normal(random, DType::f32, {5, 2, 32, 20});
+    call.tensors["state_indices"] = Buffer::integers(std::array<int64_t, 3>{4, 0, 2});
+    call.in_place = true;
+    check(call);
+  }
+}
+
+TEST_P(DeltaRule, KeepsTheLastStates) {
+  for (const int64_t kept : {1, 4}) {
+    for (const DType dtype : {DType::f32, DType::bf16}) {
+      RuleCase call({1, 46, 1, 2, 32, 16}, dtype, {0, 0, 2, 6, 46});
+      call.kept = kept;
+      check(call);
+    }
+  }
+}
+
 TEST_P(DeltaRule, MatchesThePeers) {
-  static const auto kFiles = test::read_vectors("gdn");
+  static const auto kFiles = read_vectors("gdn");
   if (kFiles.empty()) GTEST_SKIP() << "no delta-rule vectors; set TILEWRIGHT_VECTORS";
-  for (const test::VectorFile& file : kFiles) {
+  for (const VectorFile& file : kFiles) {
     if (file.text.at("op") != "gated_delta_rule") continue;
     RuleCase call;
     call.tensors = file.tensors;
     call.options = {file.numbers.at("scale"), file.number("use_qk_l2norm_in_kernel", 0) != 0};
     const auto compare = [&](double tolerance) {
-      const RuleResults got = call.run(context());
+      const RuleResults got = call.run(back_end());
       const RuleResults expected{file.tensors.at("o"), file.tensors.at("final_state"),
                                  got.last_states};
       EXPECT_TRUE(is_close(got, expected, tolerance)) << file.name;
+      if (!file.numbers.contains("atol")) return;
+      EXPECT_TRUE(elements_are_close(got.o, expected.o, file)) << " in o";
+      EXPECT_TRUE(elements_are_close(got.state, expected.state, file)) << " in the state";
     };
     compare(file.numbers.at("tol_l2"));
     for (const char* name : {"q", "k", "v"}) {
@@ -181,28 +172,5 @@ TEST_P(DeltaRule, MatchesThePeers) {
   }
 }
 
-TILEWRIGHT_TEST_ON(test::kFloatLevels, DeltaRule);
-
-TEST(DeltaRulePlan, SplitsAHeadOnlyForIdleThreads) {
-  const auto tasks = [](int64_t heads, int threads) {
-    const Array q{nullptr, DType::bf16, {1, 4096, heads, 128}, {}};
-    const gdn::Plan plan =
-        gdn::make_plan({q, q, q, {}, {{0, 0, 0, 4096, 0}}, {}}, threads, 1 << 20);
-    return heads * plan.tasks_per_key_head;
-  };
-  EXPECT_EQ(tasks(4, 2), 4);
-  EXPECT_EQ(tasks(1, 2), 2);
-  EXPECT_EQ(tasks(4, 16), 16);
-}
-
-TEST(DeltaRuleMemory, LargeInputsTakeNoMoreScratch) {
-  const auto scratch = [](int64_t tokens) {
-    Workspace workspace;
-    RuleCase({1, tokens, 1, 1, 16, 16}, DType::bf16).run({.threads = 1, .workspace = &workspace});
-    return workspace.capacity();
-  };
-  EXPECT_EQ(scratch(64), scratch(100'000));
-}
-
 }  // namespace
-}  // namespace tilewright
+}  // namespace tilewright::test

@@ -8,10 +8,6 @@
 namespace tilewright::gdn {
 namespace {
 
-// A shorter key spreads the rounding of a bf16 state over too few terms: single elements are then
-// off by more than 5e-3. It would not fill an AMX tile either.
-constexpr int kMinBf16Depth = 32;
-
 void read_column(const std::optional<Array>& gate, Tokens tokens, int64_t head, float if_absent,
                  float* to) {
   if (!gate) return void(std::fill_n(to, tokens.count, if_absent));
@@ -28,7 +24,7 @@ float softplus(float x) { return x > 20 ? x : std::log1p(std::exp(x)); }
 Backend::Backend(const RuleProblem& call, const Plan& cut, Isa isa)
     : problem(call),
       plan(cut),
-      kernel(call.dk() < kMinBf16Depth ? DType::f32 : call.q.dtype, isa),
+      kernel(call.dk() < kMinHalfDepth ? DType::f32 : call.q.dtype, isa),
       mover(isa),
       stages(table_for_bf16<RuleStages>(isa)) {}
 
