@@ -16,7 +16,8 @@ set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 if(TILEWRIGHT_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  set(flags -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_options("$<$<NOT:$<COMPILE_LANGUAGE:CUDA>>:${flags}>")
   add_link_options(-fsanitize=address,undefined)
 endif()
 

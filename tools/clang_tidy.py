@@ -14,11 +14,13 @@ EVERY_COPY = "src/matrix/transfers.cpp"
 
 
 def main(program: str, tree: Path) -> int:
+    folders = [ROOT / "src", ROOT / "programs", ROOT / "tests", tree.resolve() / "tests/gpu/as_cpp"]
     commands = {}
     for entry in json.loads((tree / "compile_commands.json").read_text()):
         file = Path(entry["file"])
         modelled = "/modelled_" in entry["command"]
-        if not any(file.is_relative_to(ROOT / folder) for folder in ("src", "programs", "tests")):
+        # clang reads a .cu file as the emulator does, through the .cpp file that includes it.
+        if file.suffix == ".cu" or not any(file.is_relative_to(folder) for folder in folders):
             continue
         if file == ROOT / EVERY_COPY:
             commands[entry["command"]] = entry

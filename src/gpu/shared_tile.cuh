@@ -36,9 +36,11 @@ struct TileView {
   static TILEWRIGHT_DEVICE unsigned swizzle(unsigned row) {
     // Rows of fewer chunks than 8, or of an odd number, spread over the banks partly by themselves.
     constexpr unsigned kChunks = Pitch / kVector<T>, kGroup = lesser(kChunks & -kChunks, 8);
-    // Fragments of 32-bit elements touch two chunks in each of four rows.
-    if constexpr (sizeof(T) == 4 && kGroup == 8) return row % 4 * 2 + row / 4 % 2;
-    return row / (8 / kGroup) % kGroup;
+    const unsigned step = row / (8 / kGroup) % kGroup;
+    // Fragments of 32-bit elements touch two chunks in each of four rows: those get even steps.
+    if constexpr (sizeof(T) == 4 && kGroup >= 4)
+      return step % (kGroup / 2) * 2 + step / (kGroup / 2);
+    return step;
   }
 
   T* first_row;

@@ -144,5 +144,18 @@ TEST(Checker, SaysWhatWasExpectedAndWhatCame) {
       "must not be broadcast"));
 }
 
+TEST(Checker, KeepsACallOnOneDevice) {
+  const float value = 0;
+  const auto on = [&](Device device) { return ConstTensor{&value, DType::f32, {1}, {}, device}; };
+  const Device cpu, first{Device::Kind::cuda, 0}, second{Device::Kind::cuda, 1};
+  const auto input = [&](Device of_x, Device of_y) {
+    return [=] { Checker("op").beside("x", on(of_x)).input("y", on(of_y), {DType::f32}, {{"N"}}); };
+  };
+  EXPECT_NO_THROW(input(second, second)());
+  EXPECT_TRUE(is_refused(input(first, cpu), "op: y must be on cuda:0, as x is, got the CPU"));
+  EXPECT_TRUE(is_refused(input(cpu, second), "op: y must be on the CPU, as x is, got cuda:1"));
+  EXPECT_TRUE(is_refused(input(first, second), "op: y must be on cuda:0, as x is, got cuda:1"));
+}
+
 }  // namespace
 }  // namespace tilewright

@@ -106,7 +106,7 @@ function(tilewright_gpu_test name)
     target_link_libraries(${program} PRIVATE emulated_${name}_cases)
   endif()
   target_link_libraries(${program} PRIVATE ${arg_KERNELS} ${common} tilewright_emulator)
-  # Entry points are looked up by name, in the program too.
+  # Entry points are found by name, so the linker sees no use of them or of the emulator.
   target_link_options(${program} PRIVATE LINKER:--export-dynamic-symbol=tilewright_cuda_*
     LINKER:--no-as-needed)
   tilewright_add_gpu_test(emulated_${name} "" forward ${program} --gtest_filter=-*Large*)
@@ -130,8 +130,25 @@ function(tilewright_gpu_test name)
   endif()
 endfunction()
 
+add_executable(library_tests library_test.cpp)
+tilewright_configure_test(library_tests)
+target_compile_definitions(library_tests PRIVATE TILEWRIGHT_EMULATED_LIBRARY="$<TARGET_FILE:tilewright_emulated>")
+target_link_libraries(library_tests PRIVATE test_support tilewright GTest::gtest_main)
+add_dependencies(library_tests tilewright_emulated)
+tilewright_add_gpu_test(library cuda forward library_tests)
+
+if(with_cuda)
+  tilewright_cuda_objects(cuda_planted SOURCES spilling.cu)
+  # It must be refused, and then pass once it is allowed.
+  file(CONFIGURE OUTPUT planted_spills.txt CONTENT "9999 ^test::spill\n")
+  add_test(NAME spills_planted COMMAND sh -c "! \"$0\" \"$1\" \"$2\" && \"$0\" planted_spills.txt \"$2\""
+    ${tests}/gpu/check_spills.sh ${tests}/gpu/allowed_spills.txt $<TARGET_OBJECTS:cuda_planted>)
+  set_tests_properties(spills_planted PROPERTIES LABELS cuda)
+endif()
+
 tilewright_gpu_test(base
-  SOURCES gpu/tiles_test.cu)
+  SOURCES gpu/call_test.cpp gpu/instructions_test.cu gpu/tiles_test.cu
+  EMULATED gpu/counters_test.cpp gpu/faults_test.cpp gpu/streams_test.cpp)
 tilewright_gpu_test(rmsnorm KERNELS rmsnorm
   SOURCES ops/rmsnorm/case.cpp ops/rmsnorm/forward_test.cpp ops/rmsnorm/backward_test.cpp ops/rmsnorm/cuda_test.cpp
   EMULATED ops/rmsnorm/cuda_counts_test.cpp)

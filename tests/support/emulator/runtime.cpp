@@ -10,8 +10,7 @@
 #include "gpu/put.h"
 #include "support/emulator/block.h"
 #include "support/emulator/budget.h"
-#include "support/emulator/fault.h"
-#include "support/emulator/queue.h"
+#include "support/emulator/streams.h"
 
 namespace tilewright::gpu {
 
@@ -107,15 +106,13 @@ class Emulator final : public gpu::Runtime {
 
   void give_back(std::byte* memory, Stream stream) noexcept override {
     const std::scoped_lock lock(mutex_);
-    try {
+    streams_.quietly([&] {
       const auto loan = loans_.extract(memory);
       if (loan.empty()) fail("memory is given back that was not borrowed");
       const auto allocation = loan.mapped().allocation;
       if (loan.mapped().pooled) budgets_[allocation->device()].give_back(allocation->size());
       queue_of(stream).push([allocation] { allocation->close(); });
-    } catch (...) {
-      unreported_ = std::current_exception();
-    }
+    });
   }
 
   void trim_pool() override {
@@ -144,11 +141,9 @@ class Emulator final : public gpu::Runtime {
 
   std::shared_ptr<void> create_stream() override {
     const std::scoped_lock lock(mutex_);
-    const auto queue = std::make_shared<Queue>(current_device);
-    streams_[queue.get()] = queue;
-    return {queue.get(), [this](Stream stream) {
+    return {streams_.create(current_device), [this](Stream stream) {
               const std::scoped_lock destroying(mutex_);
-              run_quietly(*streams_.extract(stream).mapped());
+              streams_.destroy(stream);
             }};
   }
 
@@ -207,9 +202,7 @@ class Emulator final : public gpu::Runtime {
     const std::shared_ptr<void> end(nullptr, [&](void*) {
       const std::scoped_lock lock(mutex_);
       --captures;
-      for (const auto& [handle, queue] : streams_) {
-        if (queue->recording == recording) queue->recording = nullptr;
-      }
+      streams_.end_capture(recording);
     });
     work();
     return std::make_shared<Graph>(std::make_shared<Recording>(std::move(*recording)));
@@ -248,7 +241,7 @@ class Emulator final : public gpu::Runtime {
 
   Model exchange_model(const Model& model) {
     const std::scoped_lock lock(mutex_);
-    finish_quietly();
+    streams_.finish_quietly();
     facts_.assign(model.devices, {.name = "Tilewright emulator",
                                   .capability = model.capability,
                                   .multiprocessors = model.multiprocessors,
@@ -266,30 +259,21 @@ class Emulator final : public gpu::Runtime {
 
   Profile profile(const std::function<void()>& work) {
     const std::scoped_lock lock(mutex_);
-    finish_quietly();
-    report();
+    streams_.finish_quietly();
+    streams_.report();
     Counters counters;
     tally_ = {};
     counters_ = &counters;
     const std::shared_ptr<void> end(nullptr, [&](void*) { counters_ = nullptr; });
     work();
-    finish_quietly();
-    report();
+    streams_.finish_quietly();
+    streams_.report();
     counters.add_to(tally_);
     return std::exchange(tally_, {});
   }
 
  private:
-  Queue& queue_of(Stream stream) {
-    if (stream == nullptr) {
-      auto& queue = defaults_[current_device];
-      if (!queue) queue = std::make_shared<Queue>(current_device);
-      return *queue;
-    }
-    const auto found = streams_.find(stream);
-    if (found == streams_.end()) fail(stream, " is not a stream");
-    return *found->second;
-  }
+  Queue& queue_of(Stream stream) { return streams_.find(stream, current_device); }
 
   // Memory that counts against the device until its last owner lets go.
   std::shared_ptr<Allocation> take(size_t bytes) {
@@ -305,33 +289,14 @@ class Emulator final : public gpu::Runtime {
   void wait(Queue& queue) {
     forbid_in_capture("finish a stream's work");
     ++tally_.host_waits;
-    report();
+    streams_.report();
     queue.run();
-  }
-
-  // For those that cannot throw. The next wait reports the fault.
-  void run_quietly(Queue& queue) {
-    try {
-      queue.run();
-    } catch (...) {
-      unreported_ = std::current_exception();
-    }
-  }
-
-  void finish_quietly() {
-    const std::scoped_lock lock(mutex_);
-    for (const auto& [device, queue] : defaults_) run_quietly(*queue);
-    for (const auto& [handle, queue] : streams_) run_quietly(*queue);
   }
 
   void finish_before_freeing() {
     const std::scoped_lock lock(mutex_);
     ++tally_.host_waits;
-    finish_quietly();
-  }
-
-  void report() {
-    if (unreported_) std::rethrow_exception(std::exchange(unreported_, nullptr));
+    streams_.finish_quietly();
   }
 
   struct Loan {
@@ -342,11 +307,9 @@ class Emulator final : public gpu::Runtime {
   std::recursive_mutex mutex_;
   Model model_;
   std::vector<gpu::Facts> facts_;
-  std::map<int, Budget> budgets_;  // by device, as are the default streams
-  std::map<int, std::shared_ptr<Queue>> defaults_;
-  std::map<Stream, std::shared_ptr<Queue>> streams_;
+  std::map<int, Budget> budgets_;  // by device
   std::map<std::byte*, Loan> loans_;
-  std::exception_ptr unreported_;
+  Streams streams_;
   Profile tally_;
   Counters* counters_ = nullptr;
 };
