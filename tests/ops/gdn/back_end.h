@@ -32,8 +32,8 @@ struct Place {
   BackEnd (*with_threads)(std::optional<Isa> level, int threads);
 };
 
-inline void PrintTo(const Place& place, std::ostream* stream) {
-  *stream << (place.level ? name(*place.level) : "cuda");
+inline std::ostream& operator<<(std::ostream& stream, const Place& place) {
+  return stream << (place.level ? name(*place.level) : "cuda");
 }
 
 class OnBackEnd : public testing::TestWithParam<Place> {
