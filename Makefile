@@ -26,6 +26,7 @@ CACHED := $(BIN)/python tools/cached_packages.py $(CACHE)
 INSTALL := $(PIP) --no-build-isolation --editable . -Cbuild-dir=build/release
 CHECKED := TILEWRIGHT_TESTS=ON TILEWRIGHT_WERROR=ON CMAKE_CXX_COMPILER_LAUNCHER=ccache
 CTEST := ctest --parallel $(JOBS) --output-on-failure --no-tests=error --test-dir
+ON_EMULATOR := TILEWRIGHT_CUDA_LIBRARY=$(CURDIR)/build/release/tests/gpu/libtilewright_emulated.so
 CXX_FILES = $(shell find include src programs tests examples -name '*.h' -o -name '*.cpp' \
   -o -name '*.cu' -o -name '*.cuh')
 
@@ -62,6 +63,7 @@ test-debug: test-tools
 # That brings an older huggingface_hub, which lacks the pytest plugin that the newer one announces.
 test-python: build-checked
 	$(BIN)/pytest -q
+	$(ON_EMULATOR) $(BIN)/pytest -q tests/python/cuda
 	oldest=$$($(CACHED) path transformers==5.17.0) && \
 	  PYTHONPATH=$$oldest $(BIN)/pytest -q --disable-plugin-autoload tests/python/patch/models
 
@@ -81,6 +83,7 @@ test-cluster: build-checked
 .PHONY: test-cuda
 test-cuda: build-checked
 	$(CTEST) build/release --label-regex cuda
+	$(ON_EMULATOR) $(BIN)/pytest -q tests/python/cuda
 
 # Neither needs Python or a network. The kit is a folder that also runs on another machine.
 .PHONY: gpu-check gpu-check-kit

@@ -60,7 +60,7 @@ def _is_watched(torch: Any) -> bool:
 def _is_plain(torch: Any, tensor: Any) -> bool:
     kind = type(tensor)
     return (kind is torch.Tensor or kind is torch.nn.Parameter) and (
-        tensor.is_cpu and not tensor.is_neg()
+        (tensor.is_cpu or tensor.is_cuda) and not tensor.is_neg()
     )
 
 
@@ -119,8 +119,21 @@ def threads_for(like: Any) -> int:
     return 0 if isinstance(like, np.ndarray) else int(sys.modules["torch"].get_num_threads())
 
 
+def stream_for(like: Any) -> int:
+    """torch's current stream on the GPU of `like`, without the cost of a Stream object."""
+    if isinstance(like, np.ndarray) or not like.is_cuda:
+        return 0
+    return int(sys.modules["torch"]._C._cuda_getCurrentRawStream(like.get_device()))
+
+
+def _upload(tensor: Any, device: Any) -> Any:
+    """Pinned first, unless a graph is being traced: a copy from pageable memory may wait."""
+    staged = tensor if sys.modules["torch"].compiler.is_compiling() else tensor.pin_memory()
+    return staged.to(device, non_blocking=True)
+
+
 def empty(like: Any, shape: Sequence[int], dtype: str | None = None) -> Any:
-    """An uninitialised dense array of the same kind as `like`, and by default of its type."""
+    """An uninitialised dense array of the kind and device of `like`, by default of its type."""
     if isinstance(like, np.ndarray):
         return np.empty(shape, dtype or like.dtype)
     return like.new_empty(shape, dtype=_torch_type(dtype))
@@ -139,6 +152,7 @@ class Front:
     """Checks the Python types of one operator's arguments. Their values are checked in C++."""
 
     op: str
+    has_cuda_kernels: bool = False
 
     def _refuse(self, name: str, expected: str, got: object) -> TypeError:
         return TypeError(f"{self.op}: {name} must be {expected}, got {got}")
@@ -191,12 +205,12 @@ class Front:
                 return np.asarray(value, dtype)
             if isinstance(value, np.ndarray):
                 value = value.copy()  # torch has no negative strides and no read-only tensors
-            return sys.modules["torch"].as_tensor(
-                value, dtype=_torch_type(dtype), device=like.device
-            )
+            device = "cpu" if like.is_cuda else like.device
+            tensor = sys.modules["torch"].as_tensor(value, dtype=_torch_type(dtype), device=device)
         except (TypeError, ValueError, RuntimeError) as error:
             expected = "a NumPy array, like the first" if is_torch(value) else "an array of numbers"
             raise self._refuse(name, expected, type(value).__name__) from error
+        return _upload(tensor, like.device) if like.is_cuda else tensor
 
     def integer(self, name: str, value: Any) -> int:
         try:
@@ -250,7 +264,9 @@ class Front:
         """Runs a function of `_core` on the arrays that are not None, inputs first."""
         export = self.view if any_strides else self.export
         exported = {name: export(name, x) for name, x in arrays.items() if x is not None}
-        return kernel(exported, {"threads": threads_for(next(iter(arrays.values()))), **options})
+        like = next(iter(arrays.values()))
+        context = {"threads": threads_for(like), "stream": stream_for(like)}
+        return kernel(exported, {**context, **options})
 
     def export(self, name: str, array: Any) -> object:
         """An input for a kernel that takes any strides but the last.
@@ -279,6 +295,7 @@ class Front:
             return array.view(np.uint16) if array.dtype == _BFLOAT16 else array
         if array.dtype not in _torch_types():
             raise self._refuse(name, _ANY_TYPE, array.dtype)
-        if not array.is_cpu:
-            raise ValueError(f"{self.op}: {name} must be on the CPU, got {array.device}")
+        if not (array.is_cpu or (array.is_cuda and self.has_cuda_kernels)):
+            rest = " or a CUDA device" if self.has_cuda_kernels else ", for lack of a GPU kernel"
+            raise ValueError(f"{self.op}: {name} must be on the CPU{rest}, got {array.device}")
         return array if _lends_tensors() else sys.modules["torch"].to_dlpack(array)

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from tilewright import __version__, _core
+from tilewright import __version__, _core, _cuda
 from tilewright.bench import limits
 from tilewright.bench.race import FEW_ROUNDS, take_turn
 
@@ -17,7 +17,7 @@ def describe() -> dict[str, Any]:
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", cpuinfo.read_text() if cpuinfo.exists() else "")
     cpu = model[1] if model else platform.machine()
-    return {"version": __version__, "cpu": cpu, **_core.describe(), "gpu": None}
+    return {"version": __version__, "cpu": cpu, **_core.describe(), **_cuda.describe()}
 
 
 def rate(load: limits.Load) -> float:

@@ -4,6 +4,7 @@ find_package(nanobind CONFIG REQUIRED)
 # Symbols stay, so that a profile shows the kernels by name.
 nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS
   arrays.cpp
+  cuda.cpp
   emulated_gemm.cpp
   gdn.cpp
   gptq.cpp

@@ -27,6 +27,21 @@ DType dtype_from(const char* name, nb::dlpack::dtype dtype) {
   check.fail(Error::Kind::invalid_type, name, " has an element type that no operator takes");
 }
 
+Device device_from(const char* name, nb::dlpack::device device) {
+  switch (device.device_type) {
+    case nb::device::cpu::value:
+    case nb::device::cuda_host::value:
+      return {};
+    case nb::device::cuda::value:
+    case nb::device::cuda_managed::value:
+      return {Device::Kind::cuda, device.device_id};
+    default:
+      check.fail(Error::Kind::unsupported, name,
+                 " must be on the CPU or a CUDA device, got DLPack device type ",
+                 device.device_type);
+  }
+}
+
 // DLPackExchangeAPI of dlpack.h, which nanobind does not declare, as far as it is used here.
 struct ExchangeApi {
   uint32_t major_version, minor_version;
@@ -65,13 +80,10 @@ bool AnyArray::open(nb::handle object) noexcept {
 Tensor view_of(const char* name, const AnyArray& array) {
   const auto& [data, device, rank, dtype, shape, strides, byte_offset] = array.tensor();
   check.that(rank <= Dims::kMaxRank, name, " has too many axes: ", rank);
-  const bool on_cpu = device.device_type == nb::device::cpu::value;
   // Inputs go straight on to become ConstTensors; the front has checked that outputs are writable.
-  return {static_cast<std::byte*>(data) + byte_offset,
-          dtype_from(name, dtype),
-          Dims(std::span(shape, rank)),
-          Dims(std::span(strides, strides != nullptr ? rank : 0)),
-          {on_cpu ? Device::Kind::cpu : Device::Kind::cuda, device.device_id}};
+  return {static_cast<std::byte*>(data) + byte_offset, dtype_from(name, dtype),
+          Dims(std::span(shape, rank)), Dims(std::span(strides, strides != nullptr ? rank : 0)),
+          device_from(name, device)};
 }
 
 void prefer_huge_pages([[maybe_unused]] const Tensor& output) {
@@ -83,7 +95,7 @@ void prefer_huge_pages([[maybe_unused]] const Tensor& output) {
     bytes *= output.shape[axis];
     span += (output.shape[axis] - 1) * output.strides[axis] * size_of(output.dtype);
   }
-  if (bytes < kFreshBytes || span != bytes) return;
+  if (bytes < kFreshBytes || span != bytes || output.device.kind != Device::Kind::cpu) return;
   const uintptr_t skipped = -reinterpret_cast<uintptr_t>(output.data) % kHugePage;
   madvise(static_cast<std::byte*>(output.data) + skipped, round_down(bytes - skipped, kHugePage),
           MADV_HUGEPAGE);
@@ -103,11 +115,18 @@ DType dtype_named(std::string_view dtype) {
   check.fail(Error::Kind::invalid_type, "no kernel takes ", dtype);
 }
 
+Context context_of(int threads, std::uintptr_t stream) {
+  return {.threads = threads, .stream = std::bit_cast<void*>(stream)};
+}
+
 Context read_context(const nb::dict& options) {
-  Context context;
+  int threads = 0;
+  std::uintptr_t stream = 0;
   std::string_view cap;
-  read_option(options, "threads", context.threads);
+  read_option(options, "threads", threads);
+  read_option(options, "stream", stream);
   read_option(options, "max_isa", cap);
+  Context context = context_of(threads, stream);
   if (!cap.empty()) context.max_isa = parse_isa("max_isa", cap);
   return context;
 }

@@ -38,8 +38,8 @@ inline std::optional<Tensor> view_of(const char* name, const MaybeArray& array) 
   return array ? std::optional(view_of(name, *array)) : std::nullopt;
 }
 
-// For a dense output. A large one is fresh from the kernel, and faulting it in page by page takes
-// as long as computing it. NumPy asks for huge pages itself, and torch does not.
+// For a dense output on the CPU. A large one is fresh from the kernel, and faulting it in page by
+// page takes as long as computing it. NumPy asks for huge pages itself, and torch does not.
 void prefer_huge_pages(const Tensor& output);
 
 // Views of a dictionary's arrays, valid while this lives.
@@ -72,9 +72,13 @@ void read_option(const nb::dict& options, const char* name, T& field) {
 // By its name in NumPy and torch.
 DType dtype_named(std::string_view dtype);
 
-// From the options "threads" and "max_isa".
+// `stream` is a cudaStream_t, as torch gives it.
+Context context_of(int threads, std::uintptr_t stream);
+
+// From the options "threads", "stream" and "max_isa".
 Context read_context(const nb::dict& options);
 
+void bind_cuda(nb::module_& module);
 void bind_emulated_gemm(nb::module_& module);
 void bind_gdn(nb::module_& module);
 void bind_gptq(nb::module_& module);

@@ -13,7 +13,7 @@ void delta_rule(const AnyArray& q, const AnyArray& k, const AnyArray& v, const M
                 const MaybeArray& cu_seqlens, const MaybeArray& state_indices,
                 const MaybeArray& initial_state, const AnyArray& o, const AnyArray& final_state,
                 const MaybeArray& last_states, std::optional<double> scale, bool l2norm,
-                bool beta_sigmoid, bool allow_neg_eigval, int threads) {
+                bool beta_sigmoid, bool allow_neg_eigval, int threads, std::uintptr_t stream) {
   const DeltaRuleInputs inputs{.q = view_of("q", q),
                                .k = view_of("k", k),
                                .v = view_of("v", v),
@@ -28,13 +28,14 @@ void delta_rule(const AnyArray& q, const AnyArray& k, const AnyArray& v, const M
                                  view_of("last_states", last_states)};
   const nb::gil_scoped_release unlocked;
   prefer_huge_pages(outputs.o);
-  gated_delta_rule(inputs, outputs, {scale, l2norm, beta_sigmoid, allow_neg_eigval}, {threads});
+  gated_delta_rule(inputs, outputs, {scale, l2norm, beta_sigmoid, allow_neg_eigval},
+                   context_of(threads, stream));
 }
 
 void conv(const AnyArray& x, const AnyArray& weight, const MaybeArray& bias,
           const MaybeArray& cu_seqlens, const MaybeArray& state_indices,
           const MaybeArray& initial_states, const AnyArray& y, const AnyArray& final_states,
-          bool silu, int threads) {
+          bool silu, int threads, std::uintptr_t stream) {
   const CausalConvInputs inputs{.x = view_of("x", x),
                                 .weight = view_of("weight", weight),
                                 .bias = view_of("bias", bias),
@@ -44,7 +45,7 @@ void conv(const AnyArray& x, const AnyArray& weight, const MaybeArray& bias,
   const CausalConvOutputs outputs{view_of("y", y), view_of("final_states", final_states)};
   const nb::gil_scoped_release unlocked;
   prefer_huge_pages(outputs.y);
-  causal_conv1d(inputs, outputs, {silu}, {threads});
+  causal_conv1d(inputs, outputs, {silu}, context_of(threads, stream));
 }
 
 }  // namespace

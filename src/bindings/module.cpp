@@ -20,6 +20,7 @@ void translate(const std::exception_ptr& exception, void* /*payload*/) {
 NB_MODULE(_core, module) {
   nb::register_exception_translator(translate);
   bind_machine(module);
+  bind_cuda(module);
   bind_emulated_gemm(module);
   bind_gdn(module);
   bind_gptq(module);

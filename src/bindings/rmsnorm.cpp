@@ -10,14 +10,15 @@ namespace {
 // By position: one row takes less time than building the two dictionaries would.
 void forward(const AnyArray& x, const MaybeArray& residual, const MaybeArray& weight,
              const MaybeArray& gate, const AnyArray& y, const MaybeArray& residual_out, double eps,
-             double weight_offset, std::uint8_t rounding, int threads) {
+             double weight_offset, std::uint8_t rounding, int threads, std::uintptr_t stream) {
   const RmsNormInputs inputs{view_of("x", x), view_of("residual", residual),
                              view_of("weight", weight), view_of("gate", gate)};
   const RmsNormOutputs outputs{view_of("y", y), view_of("residual_out", residual_out)};
   const nb::gil_scoped_release unlocked;
   prefer_huge_pages(outputs.y);
   if (outputs.residual_out) prefer_huge_pages(*outputs.residual_out);
-  rmsnorm(inputs, outputs, {eps, weight_offset, RmsNormRounding{rounding}}, {threads});
+  rmsnorm(inputs, outputs, {eps, weight_offset, RmsNormRounding{rounding}},
+          context_of(threads, stream));
 }
 
 void backward(const nb::dict& given_arrays, const nb::dict& given_options) {

@@ -43,6 +43,20 @@ def test_info_obeys_the_environment():
 
 
 @pytest.mark.parametrize(
+    ("settings", "reasons"),
+    [
+        ({"TILEWRIGHT_CUDA_LIBRARY": "absent.so"}, ["absent.so"]),
+        ({"CUDA_VISIBLE_DEVICES": ""}, ["cannot find a driver and a GPU", "TILEWRIGHT_CUDA=ON"]),
+    ],
+)
+def test_info_says_why_there_is_no_gpu(settings, reasons):
+    facts = json.loads(process("info", "--json", **settings).stdout)
+    assert facts["gpu"] is None
+    assert any(reason in facts["no_gpu_because"] for reason in reasons)
+    assert (facts["cuda_library"] is None) == ("cannot be opened" in facts["no_gpu_because"])
+
+
+@pytest.mark.parametrize(
     ("args", "settings", "message"),
     [
         (["info"], {"TILEWRIGHT_ISA": "sse9"}, "TILEWRIGHT_ISA must be one of"),

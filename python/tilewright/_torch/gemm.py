@@ -17,18 +17,20 @@ from tilewright.gemm.kernels import Info, Options
 _OPTIONS = "int scheme, int? terms, bool prune, float alpha, float beta, bool info"
 
 
-def _new_info(a: Tensor) -> Tensor:
-    return a.new_empty(4, dtype=torch.float64)
+def _new_info(a: Tensor, options: Sequence[Any]) -> Tensor:
+    """Empty unless it is wanted: sending the numbers to a GPU would wait for its stream."""
+    return a.new_empty(4 if Options(*options).info else 0, dtype=torch.float64)
 
 
 def _run(a: Tensor, b: Tensor, *options: Any) -> tuple[Tensor, Tensor]:
     c, info = kernels.multiply(a, b, None, Options(*options))
-    return c, a.new_tensor(info)
+    return c, a.new_tensor(info) if Options(*options).info else _new_info(a, options)
 
 
 def _write(a: Tensor, b: Tensor, c: Tensor, chosen: Tensor, *options: Any) -> None:
     _, info = kernels.multiply(a, b, c, Options(*options))
-    chosen.copy_(a.new_tensor(info))
+    if Options(*options).info:
+        chosen.copy_(a.new_tensor(info))
 
 
 def _save(ctx: Any, inputs: Sequence[Any], output: tuple[Tensor, Tensor]) -> None:
@@ -48,7 +50,7 @@ def _backward(ctx: Any, dc: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
 _product_op = register(
     f"emulated_gemm(Tensor a, Tensor b, {_OPTIONS}) -> (Tensor, Tensor)",
     run=_run,
-    allocate=lambda a, b, *_: (kernels.new_product(a, b), _new_info(a)),
+    allocate=lambda a, b, *options: (kernels.new_product(a, b), _new_info(a, options)),
     backward=_backward,
     save=_save,
 )
@@ -63,7 +65,7 @@ def multiply(a: Tensor, b: Tensor, out: Tensor | None, options: Options) -> tupl
     if out is None:
         c, chosen = _product_op(a, b, *options)
     else:
-        c, chosen = out, _new_info(a)
+        c, chosen = out, _new_info(a, options)
         # First, so that torch refuses to overwrite a leaf while it still has its values.
         forbid_backward("emulated_gemm with out=", (c,), (a, b, c))
         with torch.no_grad():

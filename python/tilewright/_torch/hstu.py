@@ -75,6 +75,6 @@ class _Eager(torch.autograd.Function):
 
 def attention(arrays: dict[str, Any], options: dict[str, Any]) -> Any:
     if arrays["dropout_seed"] is None and options["dropout_p"] > 0:
-        arrays["dropout_seed"] = torch.randint(2**62, (), device=arrays["q"].device)
+        arrays["dropout_seed"] = torch.randint(2**62, (), device="cpu")
     intercepted = any(is_intercepted(array) for array in arrays.values() if array is not None)
     return (_forward_op if intercepted else _Eager.apply)(*arrays.values(), *options.values())

@@ -17,7 +17,7 @@ from tilewright.cli.options import AsJson, Force, Plot, check_plot
 
 
 def info(as_json: AsJson = False) -> None:
-    """Show the CPU, the instruction-set level in use, and the measured peaks."""
+    """Show the CPU, the instruction-set level in use, the measured peaks, and any GPUs."""
     facts = _machine.describe() | _machine.measure()
     facts["blas_library"] = str(_machine.BLAS_LIBRARY)
     if as_json:
@@ -29,12 +29,19 @@ def info(as_json: AsJson = False) -> None:
         "Caches": f"L1 {facts['l1_bytes'] >> 10} KiB, L2 {facts['l2_bytes'] >> 10} KiB a core",
         "Level": f"{facts['isa']} (of {', '.join(facts['supported_isas'])})",
         "Threads": facts["threads"],
-        "GPU": "not used: this build has no GPU back end",
         "Vector peak": _rates(facts["peak_gflops"]),
         "Tile peak": _rates(facts["tile_peak_gflops"]) or "no tiles at this level",
         "Memory read": f"{facts['read_gb_per_s']:.0f} GB/s",
         "Drop-in BLAS": facts["blas_library"],
+        "CUDA library": facts["cuda_library"] or "none",
     }
+    if facts["gpu"] is None:
+        lines["GPU"] = f"none: {facts['no_gpu_because']}"
+    for index, gpu in enumerate(facts["gpu"] or ()):
+        lines[f"GPU {index}"] = (
+            f"{gpu['name']}, sm_{gpu['capability']}, {gpu['multiprocessors']} multiprocessors, "
+            f"{gpu['memory_bytes'] / 2**30:.0f} GiB"
+        )
     for label, value in lines.items():
         print(f"{label:<12} {value}")
 

@@ -22,7 +22,7 @@ def _complete(inputs: Values, outputs: Values) -> Values:
 
 
 CONV = Operator(
-    Front("causal_conv1d"),
+    Front("causal_conv1d", has_cuda_kernels=True),
     _core.causal_conv1d,
     required=("x", "weight"),
     optional=("bias", "cu_seqlens", "state_indices", "initial_states"),

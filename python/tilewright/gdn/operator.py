@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from tilewright._arrays import Front, are_lendable, is_traced, mark_written, threads_for
+from tilewright._arrays import Front, are_lendable, is_traced, mark_written, stream_for, threads_for
 
 Values: TypeAlias = tuple[Any, ...]
 
@@ -49,7 +49,7 @@ class Operator:
         """Without Python's checks, which would add half to a decode step. None if C++ refuses."""
         try:
             outputs = self.complete(inputs, outputs)
-            self.kernel(*inputs, *outputs, *options, threads_for(inputs[0]))
+            self.kernel(*inputs, *outputs, *options, threads_for(inputs[0]), stream_for(inputs[0]))
         except (AttributeError, TypeError, ValueError, RuntimeError):
             return None
         return outputs
@@ -57,7 +57,7 @@ class Operator:
     def run(self, inputs: Values, outputs: Values, options: Values) -> None:
         named = zip(self.required + self.optional + self.outputs, inputs + outputs, strict=True)
         views = [None if x is None else self.front.view(name, x) for name, x in named]
-        self.kernel(*views, *options, threads_for(inputs[0]))
+        self.kernel(*views, *options, threads_for(inputs[0]), stream_for(inputs[0]))
 
     def _in_place(self, state: Any, outputs: Values, inplace: bool) -> Values:
         op, asked = self.front.op, "inplace" if inplace else "state_indices"

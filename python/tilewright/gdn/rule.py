@@ -16,7 +16,7 @@ def _complete(inputs: Values, outputs: Values) -> Values:
     return empty_like(v) if o is None else o, state, last_states
 
 
-FRONT = Front("gated_delta_rule")
+FRONT = Front("gated_delta_rule", has_cuda_kernels=True)
 RULE = Operator(
     FRONT,
     _core.gated_delta_rule,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 from tilewright import _core
 from tilewright._arrays import Front, empty, mark_written
 
-FRONT = Front("emulated_gemm")
+FRONT = Front("emulated_gemm", has_cuda_kernels=True)
 
 Info: TypeAlias = tuple[int, int, int, float]
 """terms, products, fp64_entries and error_bound."""

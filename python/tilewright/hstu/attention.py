@@ -2,6 +2,7 @@
 
 import inspect
 import secrets
+import sys
 from collections.abc import Mapping
 from typing import Any, cast
 
@@ -135,6 +136,8 @@ def _fields(name: str, value: Any, kind: Any) -> dict[str, Any]:
 def _array(name: str, value: Any, q: Any) -> Any:
     if name in kernels.OPERANDS:
         return FRONT.operand(name, value, q)
+    if name == "dropout_seed" and is_torch(q):
+        return sys.modules["torch"].as_tensor(value, device="cpu")
     return FRONT.scales(name, value, q) if name == "attn_scale" else FRONT.small(name, value, q)
 
 

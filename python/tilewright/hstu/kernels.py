@@ -6,7 +6,7 @@ from typing import Any
 from tilewright import _core
 from tilewright._arrays import Front, empty
 
-FRONT = Front("hstu_attention")
+FRONT = Front("hstu_attention", has_cuda_kernels=True)
 
 REQUIRED = ("q", "k", "v", "seq_offsets")
 OPERANDS = ("q", "k", "v", "rab", "ts_w", "pos_w", "kv_cache")
@@ -15,7 +15,9 @@ ARRAYS = (
     *("rab", "timestamps", "ts_w", "pos_w", "attn_scale"),
     *("num_targets", "num_contexts", "func", "seq_offsets_q", "seqused_q", "seqused_k"),
     *("kv_cache", "page_offsets", "page_ids", "last_page_lens"),
-    "dropout_seed",  # an array, so that a compiled graph can draw it anew on each call
+    # An array, so that a compiled graph can draw it anew on each call. The host reads it, so it
+    # stays on the CPU.
+    "dropout_seed",
 )
 GRADIENTS = {"q": "dq", "k": "dk", "v": "dv", "rab": "drab", "ts_w": "d_ts_w", "pos_w": "d_pos_w"}
 

@@ -45,14 +45,14 @@ class Packed(Registered):
 
     def route(self, x: Any) -> tuple[Any, Any]:
         ids, weights = new_choices(x, self.top_k)
-        outputs = FRONT.export("ids", ids), FRONT.export("weights", weights)
-        self.core.route(FRONT.export("x", x), *outputs, threads_for(x))
+        arrays = FRONT.export("x", x), FRONT.export("ids", ids), FRONT.export("weights", weights)
+        self.core.route(*arrays, threads_for(x))
         return ids, weights
 
     def experts(self, x: Any, ids: Any, weights: Any) -> Any:
         y = empty(x, x.shape)
-        choices = FRONT.export("ids", ids), FRONT.export("weights", weights)
-        self.core.experts(FRONT.export("x", x), *choices, FRONT.export("y", y), threads_for(x))
+        inputs = FRONT.export("x", x), FRONT.export("ids", ids), FRONT.export("weights", weights)
+        self.core.experts(*inputs, FRONT.export("y", y), threads_for(x))
         return y
 
 

@@ -99,7 +99,8 @@ class HSTULayer(nn.Module):
                 f"HSTULayer: x must be [tokens, {self.embedding_dim}], the sequences joined "
                 f"without padding, got {list(x.shape)}"
             )
-        if x.dtype != self.uvqk.dtype and not torch.is_autocast_enabled("cpu"):
+        autocast = torch.is_autocast_enabled("cuda" if x.is_cuda else "cpu")
+        if x.dtype != self.uvqk.dtype and not autocast:
             raise TypeError(
                 f"HSTULayer: x must have the layer's type, {self.uvqk.dtype}, got {x.dtype}"
             )

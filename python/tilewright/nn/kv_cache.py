@@ -17,8 +17,13 @@ class KeyValues(NamedTuple):
     """At least the longest length."""
 
     def prefixes(self, lengths: Tensor, max_len: int) -> "KeyValues":
-        """A copy of the first `lengths[b]` rows of each sequence. A `max_len` of 0 is measured."""
-        lengths, offsets = torch.as_tensor(lengths), torch.as_tensor(self.offsets)
+        """A copy of the first `lengths[b]` rows of each sequence. A `max_len` of 0 is measured.
+
+        The copy's size is the lengths' sum, so on a GPU this waits for the stream.
+        """
+        lengths, offsets = (
+            torch.as_tensor(part, device=self.k.device) for part in (lengths, self.offsets)
+        )
         _check_prefixes(lengths, offsets.diff())
         longest = max(lengths.tolist(), default=0)
         if max_len != 0 and max_len < longest:
@@ -40,7 +45,7 @@ class KeyValues(NamedTuple):
                 f"cached sequences, got {k.shape[0]} rows"
             )
         share = k.shape[0] // batch if batch else 0
-        new_offsets = torch.arange(batch + 1) * share
+        new_offsets = torch.arange(batch + 1, device=k.device) * share
         offsets = self.offsets + new_offsets
         old_rows = spread(self.offsets, self.k.shape[0], offsets)
         new_rows = spread(new_offsets, k.shape[0], offsets[1:] - share)
@@ -56,7 +61,8 @@ class KeyValues(NamedTuple):
 def spread(offsets: Tensor, rows: int, starts: Tensor) -> Tensor:
     """Where each row of a jagged batch lies once sequence b is moved to begin at `starts[b]`."""
     shifts = starts[: offsets.shape[0] - 1] - offsets[:-1]
-    return torch.arange(rows) + shifts.repeat_interleave(offsets.diff(), output_size=rows)
+    by_row = shifts.repeat_interleave(offsets.diff(), output_size=rows)
+    return torch.arange(rows, device=offsets.device) + by_row
 
 
 def _check_prefixes(lengths: Tensor, available: Tensor) -> None:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from tilewright import _core
-from tilewright._arrays import Front, empty, mark_written, threads_for
+from tilewright._arrays import Front, empty, mark_written, stream_for, threads_for
 
-FRONT = Front("rmsnorm")
-FRONT_OF_ADD = Front("add_rmsnorm")
+FRONT = Front("rmsnorm", has_cuda_kernels=True)
+FRONT_OF_ADD = Front("add_rmsnorm", has_cuda_kernels=True)
 INPUTS = ("x", "residual", "weight", "gate")
 OUTPUTS = ("y", "residual_out")
 
@@ -45,6 +45,7 @@ def forward(
         None if residual is None else front.view("residual_out", residual_out),
         *options,
         threads_for(x),
+        stream_for(x),
     )
     if given:
         mark_written((y,) if residual is None else (y, residual_out))
@@ -59,8 +60,8 @@ def try_forward(arrays: tuple[Any, ...], options: Options) -> tuple[Any, Any] | 
         if not given:
             y = torch.empty_like(x, memory_format=torch.contiguous_format)
             residual_out = None if residual is None else torch.empty_like(y)
-        threads = torch.get_num_threads()
-        _core.rmsnorm_forward(x, residual, weight, gate, y, residual_out, *options, threads)
+        threads, stream = torch.get_num_threads(), stream_for(x)
+        _core.rmsnorm_forward(x, residual, weight, gate, y, residual_out, *options, threads, stream)
     except (TypeError, ValueError, RuntimeError):
         return None
     if given:

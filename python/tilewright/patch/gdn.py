@@ -11,12 +11,14 @@ import torch
 from torch import Tensor
 
 from tilewright.gdn import causal_conv1d, gated_delta_rule
-from tilewright.patch.calls import is_learning, served
+from tilewright.patch.calls import FLOATS, is_learning, served
 from tilewright.patch.rule import Rule
 
 # The convolution's input [B, T, channels], the output's gate z, and the raw gates b and a.
 Projected = tuple[Tensor, Tensor, Tensor, Tensor]
 Outputs = tuple[Tensor, Tensor]
+
+_DEEPEST_GPU_HEAD = 512
 
 
 def project_apart(layer: Any, x: Tensor) -> Projected:
@@ -39,12 +41,15 @@ def forward(
 ) -> Any:
     x = hidden_states
     cache = kwargs.pop("cache_params", cache)  # its name in transformers 5.17
-    if not served(x) or is_learning(layer):
+    offsets = kwargs.get("cu_seq_lens_q")
+    # To cache packed sequences, the host must read where the last one starts.
+    on_gpu = layer.head_k_dim <= _DEEPEST_GPU_HEAD and (cache is None or offsets is None)
+    if not served(x, FLOATS if on_gpu else ()) or is_learning(layer):
         return type(layer).forward(layer, x, cache, attention_mask, **kwargs)
     if attention_mask is not None:
         x = x * attention_mask.unsqueeze(2).to(x.dtype)
     mixed, z, b, a = project(layer, x)
-    o = _mix(layer, mixed.transpose(1, 2), b, a, cache, kwargs.get("cu_seq_lens_q"))
+    o = _mix(layer, mixed.transpose(1, 2), b, a, cache, offsets)
     y = layer.norm(o.reshape(-1, layer.head_v_dim), z.reshape(-1, layer.head_v_dim))
     return layer.out_proj(y.view(*x.shape[:2], -1))
 

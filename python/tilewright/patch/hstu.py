@@ -13,6 +13,12 @@ from tilewright.patch.calls import served
 from tilewright.patch.rule import Rule
 
 _BUCKET_WIDTH = 0.301  # in the natural logarithm of a time difference; the kernel's and the paper's
+_WIDEST_GPU_HEAD = 128
+
+
+def _served(x: Tensor, *head_sizes: int) -> bool:
+    fits = max(head_sizes) <= _WIDEST_GPU_HEAD
+    return served(x, (torch.bfloat16, torch.float16) if fits else ())
 
 
 def _stu_objection(layer: Any) -> str | None:
@@ -20,12 +26,13 @@ def _stu_objection(layer: Any) -> str | None:
 
 
 def stu_forward(layer: Any, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-    kind = STULayer if served(x) else type(layer)
+    kind = STULayer if _served(x, layer._attention_dim, layer._hidden_dim) else type(layer)
     return kind.forward(layer, x, *args, **kwargs)
 
 
 def stu_cached_forward(layer: Any, delta_x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-    kind = STULayer if served(delta_x) else type(layer)
+    ours = _served(delta_x, layer._attention_dim, layer._hidden_dim)
+    kind = STULayer if ours else type(layer)
     return kind.cached_forward(layer, delta_x, *args, **kwargs)
 
 
@@ -71,7 +78,9 @@ def research_forward(
     bias_fits = all_timestamps is None or (
         all_timestamps.shape[-1] == n and tables._pos_w.shape[0] == 2 * n - 1
     )
-    if caching or not (served(x) and bias_fits and _is_causal(invalid_attn_mask)):
+    key_dim = unit._uvqk.shape[1] // (2 * unit._num_heads) - unit._linear_dim
+    fits = _served(x, key_dim, unit._linear_dim) and bias_fits
+    if caching or not (fits and _is_causal(invalid_attn_mask)):
         arguments = x, x_offsets, all_timestamps, invalid_attn_mask, delta_x_offsets, cache
         return type(unit).forward(unit, *arguments, return_cache_states)
 
@@ -88,6 +97,7 @@ def research_forward(
 
 
 def _is_causal(mask: Tensor) -> bool:
+    """The answer chooses the code that runs, so on a GPU this waits for the stream."""
     n = mask.shape[-1]
     return mask.shape == (n, n) and torch.equal(mask, mask.new_ones(n, n).tril_())
 
@@ -95,7 +105,7 @@ def _is_causal(mask: Tensor) -> bool:
 def _padded(x: Tensor, offsets: Tensor, n: int) -> Tensor:
     """Jagged [T, H, D] as [B, n, H D], with zeros after each sequence."""
     batch, width = offsets.shape[0] - 1, x.shape[1] * x.shape[2]
-    slots = spread(offsets, x.shape[0], n * torch.arange(batch))
+    slots = spread(offsets, x.shape[0], n * torch.arange(batch, device=x.device))
     return x.new_zeros(batch * n, width).index_copy_(0, slots, x.flatten(1)).view(batch, n, width)
 
 

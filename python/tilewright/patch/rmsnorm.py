@@ -5,27 +5,27 @@ from typing import Any
 from torch import Tensor
 
 from tilewright.norm import rmsnorm
-from tilewright.patch.calls import served
+from tilewright.patch.calls import FLOATS, served
 from tilewright.patch.rule import Rule
 
 
 def llama_forward(norm: Any, hidden_states: Tensor) -> Any:
     x, weight = hidden_states, norm.weight
     # With a weight of another type, the module's result has the wider of the two.
-    if not served(x) or weight.dtype != x.dtype:
+    if not served(x, FLOATS) or weight.dtype != x.dtype:
         return type(norm).forward(norm, x)
     return rmsnorm(x, weight, norm.variance_epsilon, rounding="llama")
 
 
 def offset_forward(norm: Any, x: Tensor) -> Any:
-    if not served(x):
+    if not served(x, FLOATS):
         return type(norm).forward(norm, x)
     return rmsnorm(x, norm.weight, norm.eps, weight_offset=1.0)
 
 
 def gated_forward(norm: Any, hidden_states: Tensor, gate: Tensor) -> Any:
     x = hidden_states
-    if not served(x) or (gate.dtype, gate.shape) != (x.dtype, x.shape):
+    if not served(x, FLOATS) or (gate.dtype, gate.shape) != (x.dtype, x.shape):
         return type(norm).forward(norm, x, gate)
     return rmsnorm(x, norm.weight, norm.variance_epsilon, rounding="llama", gate=gate)
 
@@ -35,7 +35,7 @@ def _gated_objection(norm: Any) -> str | None:
 
 
 def gemma_forward(norm: Any, hidden_states: Tensor) -> Any:
-    if not served(hidden_states):
+    if not served(hidden_states, FLOATS):
         return type(norm).forward(norm, hidden_states)
     return rmsnorm(hidden_states, norm.weight if norm.with_scale else None, _gemma_eps(norm))
 

@@ -1,0 +1,53 @@
+"""These tests run on a GPU, or on the emulator if TILEWRIGHT_CUDA_LIBRARY names its library."""
+
+import os
+from contextlib import contextmanager
+
+import pytest
+import torch
+
+from support.emulated_torch import EmulatedGpus
+from tilewright._cuda import describe
+
+
+class RealGpus:
+    @contextmanager
+    def no_waiting(self):
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            yield
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+
+
+@pytest.fixture(scope="session")
+def gpus():
+    facts = describe()
+    if facts["gpu"] is None:
+        pytest.skip(f"no GPU: {facts['no_gpu_because']}")
+    if facts["gpu"][0]["emulated"]:
+        return EmulatedGpus(os.environ["TILEWRIGHT_CUDA_LIBRARY"])
+    if not torch.cuda.is_available():
+        pytest.skip("this torch cannot use the GPU")
+    return RealGpus()
+
+
+@pytest.fixture
+def gpu(gpus):
+    """The current stream is not the default one."""
+    torch.manual_seed(0)
+    with gpus if isinstance(gpus, EmulatedGpus) else torch.cuda.stream(torch.cuda.Stream()):
+        yield gpus
+
+
+@pytest.fixture
+def real_gpu(gpu):
+    if isinstance(gpu, EmulatedGpus):
+        pytest.skip("needs a real GPU: torch's autograd engine, graphs and compiler use the driver")
+
+
+@pytest.fixture
+def emulator(gpu):
+    if not isinstance(gpu, EmulatedGpus):
+        pytest.skip("needs the emulator, which has two devices and a memory limit")
+    return gpu
