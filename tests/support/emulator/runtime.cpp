@@ -332,6 +332,7 @@ bool reversed_by_default() {
 }
 
 Machine::Machine(const Model& model) : previous_(instance().exchange_model(model)) {}
+// NOLINTNEXTLINE(bugprone-exception-escape): only making the instance throws, and it exists
 Machine::~Machine() { instance().exchange_model(previous_); }
 
 size_t memory_in_use() { return instance().memory_in_use(); }

@@ -67,9 +67,10 @@ inline void SharedMemory::join(Stamp& stamp, int who, Site site) const {
 
 inline void SharedMemory::require_ordered(Stamp earlier, int who, const char* did, const char* does,
                                           Site site) const {
-  if (is_ordered(earlier, who)) [[likely]] {
-    return;
-  }
+  if (!is_ordered(earlier, who)) report_race(earlier, did, does, site);
+}
+
+void SharedMemory::report_race(Stamp earlier, const char* did, const char* does, Site site) {
   if (earlier.who == kCopy) {
     fail_at(site, does, " shared memory before a wait for the copy_async of line ", earlier.line);
   }

@@ -54,6 +54,8 @@ class SharedMemory {
   bool is_ordered(Stamp earlier, int who) const;
   void join(Stamp& stamp, int who, Site site) const;
   void require_ordered(Stamp earlier, int who, const char* did, const char* does, Site site) const;
+  [[noreturn, gnu::cold]] static void report_race(Stamp earlier, const char* did, const char* does,
+                                                  Site site);
   void require_writable(const History& history, Site site) const;
 
   std::vector<std::byte> bytes_;
