@@ -66,9 +66,15 @@ void Evolution::advance(int number) {
   Level& level = levels_[number];
   const bool finest = &level == &levels_.back();
   const int repeats = setup_.subcycles(number) ? 2 : 1;
+  Boxes needed;
+  needed.reserve(level.patches.size());
+  for (const Patch& patch : level.patches) {
+    needed.push_back(number == 0 ? patch.cells
+                                 : needed_after_step(patch, levels_[number - 1].patches));
+  }
   for (int repeat = 1; repeat <= repeats; ++repeat) {
     if (finest) move_punctures(level.dt);
-    if (!stepper_.step(level, number == 0 ? &last_input_ : nullptr)) {
+    if (!stepper_.step(level, needed, number == 0 ? &last_input_ : nullptr)) {
       throw Failure("NaN on level ", number, " at t = ", level.time());
     }
     evaluations_ += 4 * level.cells();

@@ -48,10 +48,13 @@ double estimate_seconds_per_step(const Case& setup, const Workers& workers) {
   Level& level = spacetime.levels.back();
   level.cur.reshape(level.slabs, workers);
   Stepper stepper(workers, setup.coefficients);
+  Boxes interiors;
+  interiors.reserve(level.patches.size());
+  for (const Patch& patch : level.patches) interiors.push_back(patch.interior);
   double best = INFINITY;
   for (int step = 0; step < kSteps; ++step) {
     const Stopwatch watch;
-    stepper.step(level);
+    stepper.step(level, interiors);
     best = std::min(best, watch.seconds());
   }
   return kOverhead * best * evaluations_per_step(spacetime) / (4.0 * level.cells());

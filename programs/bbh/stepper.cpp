@@ -51,7 +51,7 @@ Fields<double> outgoing(const Grid& grid, double h, int i, int j, int k) {
 
 }  // namespace
 
-bool Stepper::step(Level& level, State* last_input) {
+bool Stepper::step(Level& level, const Boxes& needed, State* last_input) {
   std::swap(level.older, level.old);
   std::swap(level.old, level.cur);
   const State& start = level.old;
@@ -72,8 +72,10 @@ bool Stepper::step(Level& level, State* last_input) {
     const State& input = s == 0 ? start : *outputs[s - 1];
     fill_ghosts(input, workers_);
     workers_.for_each(std::ssize(tiles), [&](int n) {
-      const auto& [piece, cells] = tiles[n];
-      const Stage stage{.patch = level.patches[start[piece].patch].cells,
+      const size_t piece = tiles[n].piece, patch = start[piece].patch;
+      const Box cells = s == 3 ? trimmed(tiles[n].cells, needed[patch]) : tiles[n].cells;
+      if (cells.empty()) return;
+      const Stage stage{.patch = level.patches[patch].cells,
                         .h = level.h,
                         .coefficients = coefficients_,
                         .input = input[piece].grid,

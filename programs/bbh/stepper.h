@@ -12,8 +12,9 @@ class Stepper {
       : workers_(workers), coefficients_(coefficients) {}
 
   // Shifts `cur` to `old` to `older`. Returns whether the new `cur` is finite. Collective.
-  // `last_input`, if given, keeps what the fourth right-hand side saw.
-  bool step(Level& level, State* last_input = nullptr);
+  // Outside needed[p], patch p of the new `cur` is arbitrary. `last_input`, if given, keeps what
+  // the fourth right-hand side saw.
+  bool step(Level& level, const Boxes& needed, State* last_input = nullptr);
 
   // For any use between steps.
   State& scratch() { return stages_[0]; }

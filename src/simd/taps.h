@@ -1,4 +1,4 @@
-// Helpers for reading the taps of a stencil. Unlike most of this folder, this header may be
+// Helpers for the loads and stores of a stencil. Unlike most of this folder, this header may be
 // included at any level, or at none.
 #pragma once
 
@@ -27,12 +27,27 @@ inline constexpr bool kSlides = false;
 template <int Lanes, class V>
 V slide(V low, V high);
 
+// Whether a vector is a whole cache line, which can then be written without being fetched.
+template <class V>
+inline constexpr bool kFillsLine = false;
+
+// Stores such a vector past the caches. order_stores() must follow before another thread reads it.
+template <class V>
+void store_line(double* line, V values);
+
 #if defined(__AVX512F__)
 
 using EightDoubles = double __attribute__((vector_size(64)));
 
 template <>
 inline constexpr bool kSlides<EightDoubles> = true;
+
+template <>
+inline constexpr bool kFillsLine<EightDoubles> = true;
+
+TILEWRIGHT_INLINE void store_line(double* line, EightDoubles values) {
+  _mm512_stream_pd(line, values);
+}
 
 template <int Lanes>
 TILEWRIGHT_INLINE EightDoubles slide(EightDoubles low, EightDoubles high) {

@@ -55,7 +55,7 @@ struct Site {
 class RowSweep {
  public:
   RowSweep(const Stage& stage, const Box& tile)
-      : stage_(stage), first_(tile.lo[0]), count_(ceil_div(tile.size(0), simd::kDoubleLanes)) {}
+      : stage_(stage), tile_(tile), count_(ceil_div(tile.size(0), simd::kDoubleLanes)) {}
 
   // Returns what update() does.
   Real run(int j, int k) {
@@ -64,6 +64,7 @@ class RowSweep {
     const Box& patch = stage_.patch;
     const bool outer = j == patch.lo[1] || j + 1 == patch.hi[1] || k + 1 == patch.hi[2];
     if (!outer) {
+      look_ahead();
       weigh();
       differentiate<kLaplacian>();
       differentiate<kHessian>();
@@ -76,7 +77,7 @@ class RowSweep {
   }
 
  private:
-  int cell(int n) const { return first_ + n * simd::kDoubleLanes; }
+  int cell(int n) const { return tile_.lo[0] + n * simd::kDoubleLanes; }
 
   [[gnu::flatten, gnu::noinline]] void weigh() {
     const Stage stage = stage_;
@@ -89,24 +90,35 @@ class RowSweep {
     }
   }
 
-  // What finish() will read and write of one field, into L2, which fetches lines in pairs.
-  void prefetch(int64_t offset) const {
-    for (int x = 0; x < count_ * simd::kDoubleLanes; x += 2 * kLineCells) {
-      __builtin_prefetch(stage_.start + offset + x, 0, 2);
-      __builtin_prefetch(stage_.total + offset + x, 0, 2);
-      if (stage_.output != nullptr) __builtin_prefetch(stage_.output + offset + x, 0, 2);
-    }
+  // The input that is new to the window, as offsets from this row: the top of the next row's star,
+  // and one of the six rows beside the tile.
+  void look_ahead() {
+    const Grid& grid = stage_.input;
+    const int first = tile_.lo[1], end = tile_.hi[1], n = j_ - first;
+    top_ = kReach * grid.plane + (j_ + 1 < end ? grid.row : grid.plane - n * grid.row);
+    const int beside = n < kReach ? j_ - kReach : end + n - kReach;
+    side_ = n < 2 * kReach ? grid.plane + (beside - j_) * grid.row : top_;
+    // Mixed derivatives reach the two nearer rows on each side two planes sooner.
+    mixed_side_ = side_ + (n > 0 && n < 2 * kReach - 1 ? 2 * grid.plane : 0);
   }
+
+  // Into L2, a line of each stream for each line computed. At that pace memory works while the
+  // core does; in bursts, or left to the hardware, a stage took 1.4 times as long on Zen 4.
+  static void prefetch(const double* line) { __builtin_prefetch(line, 0, 2); }
 
   template <Depth Wanted>
   [[gnu::flatten, gnu::noinline]] void differentiate() {
     const Grid grid = stage_.input;
+    const int64_t start = stage_.start - grid.data, total = stage_.total - grid.data;
+    const int64_t output = stage_.output != nullptr ? stage_.output - grid.data : total;
+    const int64_t top = top_, side = Wanted >= kLaplacian ? mixed_side_ : side_;
     for (int f = 0; f < kFields; ++f) {
       if (kEvolutionDepth[f] != Wanted) continue;
-      const double* cells = grid.at(first_, j_, k_, f);
-      prefetch(cells - grid.data);
+      const double* cells = grid.at(cell(0), j_, k_, f);
 #pragma GCC unroll 1
       for (Site *site = sites_, *end = site + count_; site != end; ++site) {
+        for (const int64_t stream : {start, total, top, side}) prefetch(cells + stream);
+        if (!simd::kFillsLine<Real>) prefetch(cells + output);
         // All loads come before the stores, which the compiler must assume to overlap them.
         const Taps<Real> taps(cells, grid);
         const Real transport = site->transport(taps);
@@ -140,7 +152,9 @@ class RowSweep {
   }
 
   Stage stage_;
-  int first_, count_, j_ = 0, k_ = 0;
+  Box tile_;
+  int count_, j_ = 0, k_ = 0;
+  int64_t top_ = 0, side_ = 0, mixed_side_ = 0;
   Site sites_[kMaxTileWidth / simd::kDoubleLanes];
 };
 
@@ -150,6 +164,7 @@ bool stage_tile(const Stage& stage, const Box& tile) {
   for (int k = tile.lo[2]; k < tile.hi[2]; ++k) {
     for (int j = tile.lo[1]; j < tile.hi[1]; ++j) fault += sweep.run(j, k);
   }
+  simd::order_stores();
   for (int lane = 0; lane < simd::kDoubleLanes; ++lane) {
     if (fault[lane] != 0) return false;
   }

@@ -71,6 +71,7 @@ class Band {
 
 template <Transfer Kind>
 void resample_block(const Grid& from, const Grid& to, const Box& cells, int field) {
+  constexpr int kNewPlanes = Kind == Transfer::restriction ? 2 : 1;  // for each of the target's
   const int x0 = first_source(Kind, cells.lo[0]), y0 = first_source(Kind, cells.lo[1]);
   const int width = first_source(Kind, cells.hi[0] - 1) + kTaps - x0;
   const int height = first_source(Kind, cells.hi[1] - 1) + kTaps - y0;
@@ -84,6 +85,12 @@ void resample_block(const Grid& from, const Grid& to, const Box& cells, int fiel
   for (int k = cells.lo[2]; k < cells.hi[2]; ++k) {
     for (int y = 0; y < height; ++y) {
       const double* sources = from.at(x0, y0 + y, first_source(Kind, k), field);
+      // Rows of one field are too short and too far apart for the hardware's prefetchers.
+      for (int z = kTaps; z < kTaps + kNewPlanes; ++z) {
+        for (int x = 0; x < width + kLineCells - 1; x += kLineCells) {
+          __builtin_prefetch(sources + z * from.plane + x, 0, 2);
+        }
+      }
       combine_rows<Kind>(k, sources, from.plane, width, plane[y]);
     }
     for (int j = cells.lo[1]; j < cells.hi[1]; ++j) {
@@ -93,6 +100,7 @@ void resample_block(const Grid& from, const Grid& to, const Box& cells, int fiel
     for (int j = cells.lo[1]; j < cells.hi[1]; ++j) {
       for (int i = cells.lo[0]; i < cells.hi[0]; i += kLanes) {
         const Real result = band * (rows[j - cells.lo[1]] + first_source(Kind, i) - x0);
+        __builtin_prefetch(to.at(i, j, k + 1, field), 0, 2);
         const int count = cells.hi[0] - i;
         if (count >= kLanes) {
           store(to.at(i, j, k, field), result);

@@ -47,12 +47,21 @@ Real update(const Stage& stage, int64_t offset, const Fields<Real>& rate, Real e
     }
     return y;
   };
-  const auto write = [&](double* to, const Fields<Real>& y) {
+  const auto write = [&](double* to, const Fields<Real>& y, auto put) {
     to += offset;
 #pragma GCC unroll 24
     for (int f = 0; f < kFields; ++f) {
-      store(to, y[f]);
+      put(to, y[f]);
       to = simd::anchored(to + stride);
+    }
+  };
+  const auto in_place = [](double* to, Real x) { store(to, x); };
+  // Nothing has read the output's lines, and they would leave the cache before anything does.
+  const auto afresh = [](double* to, auto x) {
+    if constexpr (simd::kFillsLine<Real>) {
+      simd::store_line(to, x);
+    } else {
+      store(to, x);
     }
   };
   const auto floored = [&](Real chi) {
@@ -66,14 +75,14 @@ Real update(const Stage& stage, int64_t offset, const Fields<Real>& rate, Real e
 #pragma GCC unroll 24
     for (int f = 0; f < kFields; ++f) fault[f % 4] += 0 * total[f];
     total.chi = floored(total.chi);
-    write(stage.total, total);
+    write(stage.total, total, in_place);
     return fault[0] + fault[1] + fault[2] + fault[3];
   }
-  write(stage.total, total);
+  write(stage.total, total, in_place);
   Fields<Real> next = advanced(stage.start, stage.output_weight);
   next.chi = floored(next.chi);
   project(next.gamma, next.A);
-  write(stage.output, next);
+  write(stage.output, next, afresh);
   return Real{};
 }
 

@@ -9,8 +9,9 @@ namespace {
 // of the step, the running total and the output. Its sides and the jets add three rows' worth.
 constexpr int kStreams = 10, kSideRows = 3;
 
-// Below this the rows that neighbouring tiles both read cost more than overflowing L2 does.
-constexpr int kMinRows = 4;
+// Each row prefetches one of the rows beside its tile. With fewer, the rows that neighbouring tiles
+// both read would also cost more than overflowing L2 does.
+constexpr int kMinRows = 2 * kReach;
 
 // Enough for the last tiles to end at about the same time.
 constexpr int kTilesPerThread = 4;
@@ -38,7 +39,7 @@ std::vector<Tile> tiles_of(const State& state, const Workers& workers) {
       const int64_t row_bytes = kFields * sizeof(double) * round_up(wall.size(0), kLineCells);
       const int rows =
           std::max<int>(this_cpu().l2_bytes / (kStreams * row_bytes) - kSideRows, kMinRows);
-      for (const Box& column : cut(wall, 1, ceil_div(wall.size(1), rows))) {
+      for (const Box& column : cut(wall, 1, std::max(wall.size(1) / rows, 1))) {
         columns.push_back({n, column});
       }
     }
@@ -51,6 +52,13 @@ std::vector<Tile> tiles_of(const State& state, const Workers& workers) {
     }
   }
   return tiles;
+}
+
+Box trimmed(const Box& tile, const Box& cells) {
+  const Box common = tile & cells;
+  if (common.empty()) return common;
+  const int end = tile.lo[0] + round_up(common.hi[0] - tile.lo[0], kLineCells);
+  return common.with(0, tile.lo[0], std::min(end, tile.hi[0]));
 }
 
 }  // namespace tilewright::bbh

@@ -12,4 +12,7 @@ struct Tile {
 
 std::vector<Tile> tiles_of(const State& state, const Workers& workers);
 
+// A smaller tile that still has all of this one's share of `cells`. It may be empty.
+Box trimmed(const Box& tile, const Box& cells);
+
 }  // namespace tilewright::bbh

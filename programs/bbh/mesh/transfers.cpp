@@ -22,15 +22,26 @@ void resample(Transfer transfer, const State& from, const State& to, std::vector
   });
 }
 
-// The coarse cells above the mirror plane that prolongation to `cells` reads.
-Box sources_of(Box cells) {
-  for (int& first : cells.lo) first = first_source(Transfer::prolongation, first);
-  for (int& end : cells.hi) end = first_source(Transfer::prolongation, end - 1) + 2 * kReach;
+// The cells above the mirror plane that a transfer to `cells` reads.
+Box sources_of(Box cells, Transfer transfer = Transfer::prolongation) {
+  for (int& first : cells.lo) first = first_source(transfer, first);
+  for (int& end : cells.hi) end = first_source(transfer, end - 1) + 2 * kReach;
   cells.lo[2] = std::max(cells.lo[2], 0);
   return cells;
 }
 
+// The fine cells that a patch can prolong to.
+Box supplied_by(const Patch& parent) { return refined(grown(parent.interior, -kReach)); }
+
 }  // namespace
+
+Box needed_after_step(const Patch& patch, const std::vector<Patch>& parents) {
+  Boxes unfilled{patch.cells};
+  for (const Patch& parent : parents) unfilled = unfilled - supplied_by(parent);
+  Box needed = sources_of(coarsened(patch.interior), Transfer::restriction);
+  for (const Box& cells : unfilled) needed = needed | cells;
+  return needed & patch.cells;
+}
 
 void exchange(const std::vector<Patch>& patches, const State& state, const Workers& workers) {
   Copies copies;
@@ -75,7 +86,7 @@ void Transfers::prolong(const std::vector<Patch>& parents, const State& coarse, 
   for (size_t n = 0; n < fine.size(); ++n) {
     Boxes unfilled = targets[fine[n].patch];
     for (int parent = std::ssize(parents) - 1; parent >= 0; --parent) {
-      const Box supplied = refined(grown(parents[parent].interior, -kReach)) & fine[n].cells;
+      const Box supplied = supplied_by(parents[parent]) & fine[n].cells;
       Box hull{};
       for (const Box& target : unfilled) {
         if ((target & supplied).empty()) continue;

@@ -9,6 +9,10 @@ namespace tilewright::bbh {
 // Buffer cells that lie in the other patch's interior are copied from it.
 void exchange(const std::vector<Patch>& patches, const State& state, const Workers& workers);
 
+// A box of the patch's cells that has all that a step must compute. The others are buffer cells
+// which restriction does not read, and which prolongation from `parents` then overwrites.
+Box needed_after_step(const Patch& patch, const std::vector<Patch>& parents);
+
 class Transfers {
  public:
   explicit Transfers(const Workers& workers) : workers_(workers) {}

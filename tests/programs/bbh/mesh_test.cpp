@@ -38,6 +38,16 @@ TEST(MovingBoxes, BothFollowTheFirstHoleWhenItIsNearBoth) {
   EXPECT_EQ(boxes.box[1], boxes.box[0]);
 }
 
+TEST(Patches, NeedOnlyTheBufferCellsThatAreReadOrNotRefilled) {
+  const auto needed = [](const Box& interior) {
+    const Box parent = centred_box(24);  // supplies ±18
+    return needed_after_step({interior, grown(interior, kBuffer)}, {{parent, parent}});
+  };
+  EXPECT_EQ(needed(centred_box(16)), (Box{{-10, -10, 0}, {10, 10, 10}}));
+  EXPECT_EQ(needed(centred_box(16, 1, 0)), (Box{{-10, -10, 0}, {12, 10, 10}}));
+  EXPECT_EQ(needed(centred_box(16, 6, 0)), (Box{{-4, -14, 0}, {20, 14, 14}}));
+}
+
 TEST(Slabs, CoverThePatchesAndBalanceTheRanks) {
   const std::vector<Patch> patches{{{}, centred_box(60)}, {{}, centred_box(40, 70, 0)}};
   const int64_t total = patches[0].cells.volume() + patches[1].cells.volume();
@@ -112,7 +122,8 @@ TEST_P(Mesh, AStepIsTheClassicalRungeKuttaMethodInsideAFrozenLayer) {
   });
   level.number = 1;
   level.dt = 0.25;
-  ASSERT_TRUE(Stepper(workers, {.dissipation = 0.15, .eta = 2, .chi_floor = 1e-5}).step(level));
+  Stepper stepper(workers, {.dissipation = 0.15, .eta = 2, .chi_floor = 1e-5});
+  ASSERT_TRUE(stepper.step(level, {patch}));
   const double z = -0.5, decay = 1 + z + z * z / 2 + z * z * z / 6 + z * z * z * z / 24;
   const Grid& grid = level.cur[0].grid;
   EXPECT_NEAR(*grid.at(0, 0, 0, kBetaField + 3), 1e-3 * decay, 1e-15);
