@@ -8,9 +8,12 @@ endif()
 # All but the commands, which the C++ tests link too.
 add_library(bbh STATIC
   case.cpp
+  device.cpp
   evolution.cpp
   presets.cpp
   stepper.cpp
+  cpu/backend.cpp
+  cpu/tiles.cpp
   diagnostics/harmonics.cpp
   diagnostics/norms.cpp
   diagnostics/spheres.cpp
@@ -20,7 +23,6 @@ add_library(bbh STATIC
   initial_data/spectral.cpp
   mesh/boxes.cpp
   mesh/state.cpp
-  mesh/tiles.cpp
   mesh/transfers.cpp)
 tilewright_configure(bbh)
 target_link_libraries(bbh PUBLIC programs_common PRIVATE tomlplusplus::tomlplusplus LAPACK::LAPACK)
@@ -34,8 +36,16 @@ foreach(level IN LISTS width_levels)
   endif()
 endforeach()
 
+tilewright_kernels(bbh SOURCES cuda/diagnostics.cu cuda/mesh.cu cuda/stage.cu)
+
 tilewright_program(bbh main.cpp checkpoint.cpp resources.cpp run.cpp strain.cpp tables.cpp)
 target_link_libraries(tilewright-bbh PRIVATE bbh)
+if(with_cuda)
+  target_include_directories(cuda_bbh PRIVATE ..)
+  # Where the CUDA library is in the Python package, under a prefix, and in gpu-check's kit.
+  set_target_properties(tilewright-bbh PROPERTIES
+    INSTALL_RPATH "$ORIGIN/..;$ORIGIN/../${CMAKE_INSTALL_LIBDIR};$ORIGIN")
+endif()
 
 # No time is spent in these, so they should compile quickly.
 target_compile_options(tilewright-bbh PRIVATE $<$<CONFIG:Release>:-O1>)

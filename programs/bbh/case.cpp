@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "bbh/equations/sphere.h"
 #include "bbh/mesh/boxes.h"
 #include "common/program.h"
 
@@ -45,8 +46,6 @@ constexpr int kMaxMovingCells = 48;
 constexpr int kMinCells = 8;
 // At these the initial data take about a minute, and the spheres as long as a step.
 constexpr int kMaxChebyshevNodes = 128, kMaxFourierNodes = 64, kMaxSphereN = 512, kMaxRadii = 64;
-// The harmonics' alternating sums keep ten digits.
-constexpr int kMaxDegree = 16;
 
 // The file's keys, each as a list of finite numbers.
 class Settings {

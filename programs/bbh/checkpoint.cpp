@@ -62,25 +62,25 @@ void for_each_state(auto& spacetime, const auto& visit) {
 enum class Direction { to_file, from_file };
 void relay_planes(const State& state, Direction direction, const Workers& workers,
                   const std::function<void(char*, size_t)>& file) {
-  std::vector<double> buffer;
+  Parcel buffer(*workers.backend);
   for (const Piece& piece : state) {
     for (int k = piece.cells.lo[2]; k < piece.cells.hi[2]; ++k) {
       const Box cells = piece.cells.with(2, k, k + 1);
       buffer.resize(workers.ranks.is_root() ? kFields * cells.volume() : 0);
-      const Piece plane{{0, 0, cells}, packed(buffer.empty() ? nullptr : buffer.data(), cells)};
-      const auto use_file = [&] {
-        if (plane.is_mine())
-          file(reinterpret_cast<char*>(buffer.data()), std::span(buffer).size_bytes());
+      const Piece plane{{0, 0, cells}, packed(buffer.data(), cells)};
+      const auto use_file = [&](std::span<double> values) {
+        if (plane.is_mine()) file(reinterpret_cast<char*>(values.data()), values.size_bytes());
       };
       Copies copy;
       if (direction == Direction::from_file) {
-        use_file();
+        use_file(buffer.host());
+        buffer.send();
         copy.add(plane, piece, cells);
       } else {
         copy.add(piece, plane, cells);
       }
       copy.run(workers);
-      if (direction == Direction::to_file) use_file();
+      if (direction == Direction::to_file) use_file(buffer.fetch());
     }
   }
 }

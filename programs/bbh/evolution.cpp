@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "bbh/mesh/interpolation.h"
+#include "bbh/mesh/window.h"
 #include "common/program.h"
 
 namespace tilewright::bbh {
@@ -59,7 +59,8 @@ Evolution::Evolution(const Case& setup, Spacetime& spacetime, const Workers& wor
       last_input_(spacetime.last_input),
       workers_(workers),
       stepper_(workers, setup.coefficients),
-      transfers_(workers) {}
+      transfers_(workers),
+      shift_(*workers.backend) {}
 
 // A level's buffers are refreshed only once its children have caught up with it.
 void Evolution::advance(int number) {
@@ -92,26 +93,53 @@ void Evolution::move_punctures(double dt) {
   }
 }
 
-Point Evolution::shift_at(const Point& x) const {
+Point Evolution::shift_at(const Point& x) {
   for (int number = std::ssize(levels_) - 1; number >= 0; --number) {
     const Level& level = levels_[number];
     for (int p = 0; p < std::ssize(level.patches); ++p) {
       const Patch& patch = level.patches[p];
-      if (!holds(patch.interior & grown(patch.cells, -kReach), x, level.h)) continue;
-      const auto window = vector([&](int n) { return window_at(x(n), patch.cells, n, level.h); });
-      Box box{};
-      for (int n = 0; n < 3; ++n) box = box.with(n, window(n).first, window(n).first + kNodes);
-      const auto shift = [&](size_t piece, int i, int j, int k) {
-        const Grid& grid = level.cur[piece].grid;
-        return std::to_array(vector([&](int n) { return *grid.at(i, j, k, kBetaField + n); }).x);
-      };
-      const Samples<3> samples(box, level.cur, p, std::to_array(kParity.beta.x), workers_, shift);
-      const auto beta = samples.slice(window(2)).at(window(0), window(1));
-      return {beta[0], beta[1], beta[2]};
+      if (holds(patch.interior & grown(patch.cells, -kReach), x, level.h)) {
+        return interpolate_shift(level, p, x);
+      }
     }
   }
   throw Failure("a puncture has left the grid on level ", levels_.back().number,
                 " at t = ", levels_.back().time(), ": the solution is on its way to NaN");
+}
+
+// The host moves the boxes, so every rank's gets the few cells around a puncture.
+Point Evolution::interpolate_shift(const Level& level, int patch, const Point& x) {
+  const auto window =
+      vector([&](int n) { return window_at(x(n), level.patches[patch].cells, n, level.h); });
+  Box box{};
+  for (int n = 0; n < 3; ++n) box = box.with(n, window(n).first, window(n).first + kNodes);
+  shift_.resize(3 * box.volume());
+  workers_.backend->clear(shift_.data(), 3 * box.volume());
+  Grid grid{shift_.data(), box, kNodes, 3 * kNodes, 3 * kNodes * kNodes};
+  std::vector<Move> moves;
+  for (const Piece& piece : level.cur) {
+    if (piece.patch != patch || !piece.is_mine() || (box & piece.cells).empty()) continue;
+    moves.push_back({piece.grid, grid, box & piece.cells, 3});
+    moves.back().from.data += kBetaField * piece.grid.field;
+  }
+  workers_.backend->copy(moves);
+  workers_.ranks.reduce(shift_.fetch(), MPI_SUM);  // exact: all terms but one are zero
+  grid.data = shift_.host().data();
+
+  const auto along = [&](int axis, const auto& value) {
+    double total = 0;
+    for (int n = 0; n < kNodes; ++n) total += window(axis).weight[n] * value(box.lo[axis] + n);
+    return total;
+  };
+  return vector([&](int f) {
+    return along(0, [&](int i) {
+      return along(1, [&](int j) {
+        return along(2, [&](int k) {
+          return k >= 0 ? *grid.at(i, j, k, f) : kParity.beta(f) * *grid.at(i, j, -1 - k, f);
+        });
+      });
+    });
+  });
 }
 
 // Halfway through the parent's step its state is a scratch one, which the restriction improves for

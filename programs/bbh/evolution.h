@@ -42,7 +42,8 @@ class Evolution {
  private:
   void advance(int number);
   void move_punctures(double dt);
-  Point shift_at(const Point& x) const;
+  Point shift_at(const Point& x);
+  Point interpolate_shift(const Level& level, int patch, const Point& x);
   void synchronise(Level& level, bool halfway);
   void regrid(Level& level);
 
@@ -53,6 +54,7 @@ class Evolution {
   const Workers& workers_;
   Stepper stepper_;
   Transfers transfers_;
+  Parcel shift_;
   int64_t evaluations_ = 0;
 };
 

@@ -94,6 +94,8 @@ int command(int argc, char** argv, const Communicator& world) {
   evolve->add_flag("--resume", options.resume, "Continue from the folder's checkpoint")
       ->needs(folder)
       ->excludes(evolve->add_flag("--force", force, "Replace the run that the folder holds"));
+  evolve->add_option("--device", options.device, "cpu, cuda for a GPU to each rank, or cuda:N")
+      ->capture_default_str();
   evolve->add_flag("--dry-run", options.dry_run, "Check the case, and estimate memory and time");
 
   CLI::App* init = with_case("init", "Write a preset as a file to edit");
@@ -119,7 +121,7 @@ int command(int argc, char** argv, const Communicator& world) {
     throw BadInput(error.what(), "; see --help");
   }
 
-  const Workers workers{world, {.threads = program::threads_per_rank(world)}};
+  const Context context{.threads = program::threads_per_rank(world)};
   if (*strain) {
     program::on_root(world, [&] {
       write_strain({output, cutoff > 0 ? std::optional(cutoff) : std::nullopt, force, json});
@@ -132,10 +134,10 @@ int command(int argc, char** argv, const Communicator& world) {
     options.folder = output;
     options.force = force || output.empty();
     if (options.end_time == 0) options.end_time = setup.end_time;
-    return run(setup, options, workers);
+    return run(setup, options, world, context);
   }
   program::on_root(world, [&] {
-    if (*initial) return print_initial_data(setup.binary, workers.context, json);
+    if (*initial) return print_initial_data(setup.binary, context, json);
     if (output.empty()) return void(std::cout << setup.text);
     program::check_output(output, force);
     program::write_file(output, [&](std::ostream& file) { file << setup.text; });

@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "bbh/checkpoint.h"
+#include "bbh/device.h"
 #include "bbh/diagnostics/norms.h"
 #include "bbh/diagnostics/spheres.h"
 #include "bbh/initial_data/punctures.h"
@@ -64,8 +65,8 @@ class Run {
     say(setup_.levels, " levels, finest spacing ", setup_.spacing(setup_.levels - 1), ", ",
         last_step_, " steps of ", setup_.time_step(0), ", each of about ",
         std::llround(evaluations_per_step(spacetime_)), " evaluations");
-    say("ranks: ", workers_.ranks.size(), ", threads on each: ", max_threads(workers_.context),
-        ", level: ", name(isa_for(workers_.context)), ", memory: at most ",
+    say("ranks: ", workers_.ranks.size(), ", ", workers_.backend->description(),
+        ", memory: at most ",
         gibibytes(workers_.ranks.size() * bytes_per_rank(setup_, workers_.ranks.size())));
   }
 
@@ -137,6 +138,8 @@ class Run {
   void report_cost(double seconds) const {
     const int64_t evaluations = evolution_.evaluations();
     if (evaluations == 0) return;
+    if (!workers_.backend->is_host())
+      return say(evaluations, " evaluations in ", duration(seconds));
     const double bytes = workers_.ranks.reduced(program::peak_memory(), MPI_SUM);
     const double peak = measure_peak(workers_);
     say(evaluations, " evaluations in ", duration(seconds), " and ", gibibytes(bytes), ": ",
@@ -202,17 +205,15 @@ class Run {
 
 }  // namespace
 
-int run(const Case& setup, const RunOptions& options, const Workers& workers) {
+int run(const Case& setup, const RunOptions& options, const program::Communicator& ranks,
+        const Context& context) {
   const Stopwatch watch;
   const double steps = options.end_time / setup.time_step(0);
   if (!(steps <= kMaxSteps)) {
     throw BadInput("the end time is ", steps, " steps away, and the limit is ", kMaxSteps);
   }
-  const double bytes = bytes_per_rank(setup, workers.ranks.size());
-  if (const auto lack = program::memory_shortfall(workers.ranks, bytes)) {
-    throw BadInput("the grid needs ", gibibytes(lack->needed), " of memory on a node that has ",
-                   gibibytes(lack->available), " free: lower static_cells, moving_cells or levels");
-  }
+  const double bytes = bytes_per_rank(setup, ranks.size());
+  const Workers workers{ranks, context, open_backend(options.device, bytes, ranks, context)};
   program::on_root(workers.ranks, [&] { check_folder(options); });
 
   Run job(setup, options, workers);

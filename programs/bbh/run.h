@@ -4,7 +4,8 @@
 #include <filesystem>
 
 #include "bbh/case.h"
-#include "bbh/mesh/workers.h"
+#include "common/communicator.h"
+#include "tilewright/context.h"
 
 namespace tilewright::bbh {
 
@@ -14,9 +15,11 @@ struct RunOptions {
   // In units of t. There is also a checkpoint at the end, unless this is 0, and one on a signal.
   double checkpoint_every = 25;
   bool resume = false, force = false, dry_run = false;
+  std::string device = "cpu";
 };
 
 // Returns the exit status: 0, or 128 plus the signal that stopped it. Collective.
-int run(const Case& setup, const RunOptions& options, const Workers& workers);
+int run(const Case& setup, const RunOptions& options, const program::Communicator& ranks,
+        const Context& context);
 
 }  // namespace tilewright::bbh

@@ -3,6 +3,7 @@
 // Its grid's padding must be flat space.
 #pragma once
 
+#include "bbh/equations/resampling.h"
 #include "bbh/equations/runge_kutta.h"
 #include "bbh/mesh/grid.h"
 
@@ -20,13 +21,6 @@ struct StencilKernels {
   void (*constraints)(const Grid& state, const Box& patch, double h, const Grid& out,
                       const Box& tile);
 };
-
-enum class Transfer { restriction, prolongation };
-
-// The first of the six source cells that make cell `i`, on any axis.
-TILEWRIGHT_INLINE int first_source(Transfer transfer, int i) {
-  return transfer == Transfer::restriction ? 2 * i - 2 : ((i + 1) >> 1) - 3;
-}
 
 struct TransferKernels {
   // Fills one field of `cells`, which may be any box.

@@ -27,25 +27,12 @@ void for_each_vector(const Box& tile, const Visit& visit) {
 }
 
 [[gnu::flatten]] void project_tile(const Grid& state, const Box& tile) {
-  for_each_vector(tile, [&](int i, int j, int k) {
-    Symmetric<Real> gamma, curvature;
-    for (int c = 0; c < 6; ++c) {
-      gamma.x[c] = load<Real>(state.at(i, j, k, kGammaField + c));
-      curvature.x[c] = load<Real>(state.at(i, j, k, kAField + c));
-    }
-    project(gamma, curvature);
-    for (int c = 0; c < 6; ++c) {
-      store(state.at(i, j, k, kGammaField + c), gamma.x[c]);
-      store(state.at(i, j, k, kAField + c), curvature.x[c]);
-    }
-  });
+  for_each_vector(tile, [&](int i, int j, int k) { project_at<Real>(state, i, j, k); });
 }
 
 // One vector of cells: the weights of its stencils, and its jets.
 struct Site {
-  Derivatives<Real> derivatives;
-  Transport<Real> transport;
-  Symmetric<Real> g_uu;
+  Stencils<Real> stencils;
   Fields<Jet<Real>> jets;
 };
 
@@ -84,9 +71,7 @@ class RowSweep {
     for (int n = 0; n < count_; ++n) {
       const Room<Real> room(stage.patch, cell(n), j_, k_);
       const Fields<Real> y = values_at<Real>(stage.input, cell(n), j_, k_);
-      sites_[n].derivatives = {room, stage.h};
-      sites_[n].transport = {room, y.beta, stage.h, stage.coefficients.dissipation};
-      sites_[n].g_uu = inverse(y.gamma);
+      sites_[n].stencils = {room, y, stage.h, stage.coefficients.dissipation};
     }
   }
 
@@ -119,17 +104,8 @@ class RowSweep {
       for (Site *site = sites_, *end = site + count_; site != end; ++site) {
         for (const int64_t stream : {start, total, top, side}) prefetch(cells + stream);
         if (!simd::kFillsLine<Real>) prefetch(cells + output);
-        // All loads come before the stores, which the compiler must assume to overlap them.
-        const Taps<Real> taps(cells, grid);
-        const Real transport = site->transport(taps);
-        const Vector<Real> d = site->derivatives.gradient(taps);
-        const Symmetric<Real> dd = site->derivatives.hessian(taps);
-        Jet<Real>& jet = site->jets[f];
-        if (Wanted == kLaplacian) jet.laplacian = dot(site->g_uu, dd);
-        if (Wanted == kHessian) jet.dd = dd;
-        if (Wanted != kNone) jet.d = d;
-        jet.transport = transport;
-        cells = simd::anchored(cells + simd::kDoubleLanes);
+        site->stencils.apply<Wanted>({cells, grid}, site->jets[f]);
+        cells = anchored(cells + simd::kDoubleLanes);
       }
     }
   }
@@ -140,11 +116,8 @@ class RowSweep {
 #pragma GCC unroll 24
       for (int f = 0; f < kFields; ++f) rate[f] = Real{};
     } else {
-      const Fields<Jet<Real>>& u = sites_[n].jets;
       const Fields<Real> y = values_at<Real>(stage_.input, cell(n), j_, k_);
-      const Fields<Real> S = sources(y, u, stage_.coefficients.eta);
-#pragma GCC unroll 24
-      for (int f = 0; f < kFields; ++f) rate[f] = S[f] + u[f].transport;
+      rate = rates(y, sites_[n].jets, stage_.coefficients.eta);
     }
     const Room<Real> room(stage_.patch, cell(n), j_, k_);
     const Real evolves = room.e > 0 ? constant<Real>(1) : Real{};
@@ -173,16 +146,8 @@ bool stage_tile(const Stage& stage, const Box& tile) {
 
 [[gnu::flatten]] void constraints_tile(const Grid& state, const Box& patch, double h,
                                        const Grid& out, const Box& tile) {
-  for_each_vector(tile, [&](int i, int j, int k) {
-    Fields<Jet<Real>> u;
-    const Fields<Real> y = diagnostic_jets(u, state, patch, h, i, j, k);
-    const Constraints<Real> C = constraints(y, u);
-    store(out.at(i, j, k), C.H);
-    for (int n = 0; n < 3; ++n) {
-      store(out.at(i, j, k, 1 + n), C.M(n));
-      store(out.at(i, j, k, 4 + n), C.G(n));
-    }
-  });
+  for_each_vector(
+      tile, [&](int i, int j, int k) { constraints_at<Real>(state, patch, h, out, i, j, k); });
 }
 
 constexpr StencilKernels kKernels{project_tile, stage_tile, constraints_tile};

@@ -1,8 +1,4 @@
-// Restriction and prolongation, by Lagrange polynomials of degree five:
-//
-//   coarse cell c       (3, -25, 150, 150, -25, 3) / 256               on fine cells 2c-2 .. 2c+3
-//   fine cell 2c + 1    (77, -693, 6930, 2310, -495, 63) / 8192        on coarse cells c-2 .. c+3
-//   fine cell 2c        the same reversed                              on coarse cells c-3 .. c+2
+// Restriction and prolongation, a block of one field at a time.
 //
 // The axes are taken one at a time: z, y, then x. Along x the lanes of a vector want different
 // cells, so that pass is a banded matrix times broadcast cells, which needs no shuffles.
@@ -16,26 +12,17 @@ namespace {
 
 using Real = simd::Doubles;
 constexpr int kLanes = simd::kDoubleLanes;
-constexpr int kTaps = 2 * kReach;
 
 // Cells along x and y of a block of the target. Its plane of sources then takes 24 KiB at most.
 constexpr int kBlockWidth = 32, kBlockHeight = 16;
 constexpr int kSourceWidth = 2 * kBlockWidth + kLineCells, kSourceHeight = 2 * kBlockHeight + kTaps;
-
-template <Transfer Kind>
-double weight(int i, int tap) {
-  static constexpr double kRestriction[] = {3, -25, 150, 150, -25, 3};
-  static constexpr double kProlongation[] = {77, -693, 6930, 2310, -495, 63};
-  if (Kind == Transfer::restriction) return kRestriction[tap] / 256;
-  return kProlongation[(i & 1) != 0 ? tap : kTaps - 1 - tap] / 8192;
-}
 
 // Row `i` of the target along y or z, from six rows that are `stride` apart.
 template <Transfer Kind>
 TILEWRIGHT_INLINE void combine_rows(int i, const double* rows, int64_t stride, int width,
                                     double* out) {
   double w[kTaps];
-  for (int tap = 0; tap < kTaps; ++tap) w[tap] = weight<Kind>(i, tap);
+  for (int tap = 0; tap < kTaps; ++tap) w[tap] = source_weight(Kind, i, tap);
   for (int x = 0; x < width; x += kLanes) {
     Real total{};
     for (int tap = 0; tap < kTaps; ++tap) total += w[tap] * load<Real>(rows + tap * stride + x);
@@ -51,7 +38,7 @@ class Band {
     for (int lane = 0; lane < kLanes; ++lane) {
       const int shift = first_source(Kind, first + lane) - first_source(Kind, first);
       for (int tap = 0; tap < kTaps; ++tap) {
-        columns_[shift + tap][lane] = weight<Kind>(first + lane, tap);
+        columns_[shift + tap][lane] = source_weight(Kind, first + lane, tap);
       }
     }
   }

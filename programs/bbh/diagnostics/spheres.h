@@ -25,10 +25,12 @@ class Spheres {
   std::vector<SphereIntegrals> measure(const Spacetime& spacetime, const Workers& workers) const;
 
  private:
+  // Of all rings, by radius and then by latitude: [ring][sums_per_ring].
+  std::vector<double> ring_sums(const Spacetime& spacetime, const Workers& workers) const;
+
   const Case& setup_;
   std::vector<Latitude> latitudes_;
-  std::vector<std::complex<double>> longitudes_;  // e^iφ
-  std::vector<double> north_, south_;             // harmonics, [latitude][mode]
+  std::vector<double> north_, south_;  // harmonics, [latitude][mode]
 };
 
 }  // namespace tilewright::bbh

@@ -21,7 +21,8 @@
 namespace tilewright::bbh {
 
 template <class Real>
-Fields<Real> sources(const Fields<Real>& y, const Fields<Jet<Real>>& u, double eta) {
+TILEWRIGHT_POINTWISE Fields<Real> sources(const Fields<Real>& y, const Fields<Jet<Real>>& u,
+                                          double eta) {
   constexpr double kThird = 1.0 / 3, kTwoThirds = 2.0 / 3;
   const Geometry<Real> slice(y, u);
   const Symmetric<Real>&g_dd = slice.g_dd, &g_uu = slice.g_uu;
@@ -74,9 +75,19 @@ Fields<Real> sources(const Fields<Real>& y, const Fields<Jet<Real>>& u, double e
   return S;
 }
 
+// ∂_t of every field.
+template <class Real>
+TILEWRIGHT_POINTWISE Fields<Real> rates(const Fields<Real>& y, const Fields<Jet<Real>>& u,
+                                        double eta) {
+  Fields<Real> rate = sources(y, u, eta);
+  TILEWRIGHT_UNROLL(24)
+  for (int f = 0; f < kFields; ++f) rate[f] += u[f].transport;
+  return rate;
+}
+
 // Restores det γ = 1 and γ^ij A_ij = 0. `gamma` is as stored, less the flat metric.
 template <class Real>
-void project(Symmetric<Real>& gamma, Symmetric<Real>& curvature) {
+TILEWRIGHT_POINTWISE void project(Symmetric<Real>& gamma, Symmetric<Real>& curvature) {
   const auto g = symmetric([&](int i, int j) { return i == j ? gamma(i, j) + 1 : gamma(i, j); });
   const Real scale = inverse_cube_root(determinant(g));
   // γ_ij γ^lm does not change with the scale, and 1 / det γ is its cube.

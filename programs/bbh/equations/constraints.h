@@ -6,10 +6,9 @@
 #pragma once
 
 #include "bbh/equations/geometry.h"
+#include "bbh/equations/stencil.h"
 
 namespace tilewright::bbh {
-
-inline constexpr int kConstraints = 7;
 
 template <class Real>
 struct Constraints {
@@ -19,8 +18,9 @@ struct Constraints {
 
 // E_ijk, as E(k)(i, j): χ times the covariant derivative of the physical A_ij / χ.
 template <class Real>
-Vector<Symmetric<Real>> curvature_gradient(const Fields<Real>& y, const Fields<Jet<Real>>& u,
-                                           const Geometry<Real>& slice) {
+TILEWRIGHT_POINTWISE Vector<Symmetric<Real>> curvature_gradient(const Fields<Real>& y,
+                                                                const Fields<Jet<Real>>& u,
+                                                                const Geometry<Real>& slice) {
   return vector([&](int k) {
     const auto turned = [&](int a, int b) {
       return sum([&](int l) { return slice.physical_connection(l, a, k) * y.A(l, b); });
@@ -33,7 +33,8 @@ Vector<Symmetric<Real>> curvature_gradient(const Fields<Real>& y, const Fields<J
 }
 
 template <class Real>
-Constraints<Real> constraints(const Fields<Real>& y, const Fields<Jet<Real>>& u) {
+TILEWRIGHT_POINTWISE Constraints<Real> constraints(const Fields<Real>& y,
+                                                   const Fields<Jet<Real>>& u) {
   const Geometry<Real> slice(y, u);
   const Symmetric<Real>& g_uu = slice.g_uu;
   const Matrix<Real> A_ud = g_uu * y.A;
@@ -51,6 +52,20 @@ Constraints<Real> constraints(const Fields<Real>& y, const Fields<Jet<Real>>& u)
   });
   C.G = vector([&](int i) { return y.Gamma(i) - divergence(i); });
   return C;
+}
+
+// Of a cell of `state`, into the first fields of `out`.
+template <class Real>
+TILEWRIGHT_POINTWISE void constraints_at(const Grid& state, const Box& patch, double h,
+                                         const Grid& out, int i, int j, int k) {
+  Fields<Jet<Real>> u;
+  const Fields<Real> y = diagnostic_jets(u, state, patch, h, i, j, k);
+  const Constraints<Real> C = constraints(y, u);
+  store(out.at(i, j, k), C.H);
+  for (int n = 0; n < 3; ++n) {
+    store(out.at(i, j, k, 1 + n), C.M(n));
+    store(out.at(i, j, k, 4 + n), C.G(n));
+  }
 }
 
 }  // namespace tilewright::bbh

@@ -20,17 +20,21 @@ struct Fields {
   Vector<T> beta, B;
 
   // By number, in the order above, which is that of grids and checkpoints.
-  T& operator[](int f) { return reinterpret_cast<T*>(this)[f]; }
-  const T& operator[](int f) const { return reinterpret_cast<const T*>(this)[f]; }
+  TILEWRIGHT_POINTWISE T& operator[](int f) { return reinterpret_cast<T*>(this)[f]; }
+  TILEWRIGHT_POINTWISE const T& operator[](int f) const {
+    return reinterpret_cast<const T*>(this)[f];
+  }
 };
 static_assert(sizeof(Fields<double>) == kFields * sizeof(double));
 
+inline constexpr int kConstraints = 7;
+
 inline constexpr int kGammaField = 2, kAField = 8, kAlphaField = 17, kBetaField = 18;
 
-inline constexpr Fields<double> kFlat{1, 0, {1, 0, 0, 1, 0, 1}, {}, {}, 1, {}, {}};
+TILEWRIGHT_TABLE Fields<double> kFlat{1, 0, {1, 0, 0, 1, 0, 1}, {}, {}, 1, {}, {}};
 
 // The sign of a field's mirror image.
-inline constexpr Fields<double> kParity{1,          1, {1, 1, -1, 1, -1, 1}, {1, 1, -1, 1, -1, 1},
+TILEWRIGHT_TABLE Fields<double> kParity{1,          1, {1, 1, -1, 1, -1, 1}, {1, 1, -1, 1, -1, 1},
                                         {1, 1, -1}, 1, {1, 1, -1},           {1, 1, -1}};
 
 // One field's derivatives at a point. With the values, they are all that the equations know of the
@@ -47,7 +51,7 @@ struct Jet {
 // Laplacian, and contracting them at once spares storing thirty numbers.
 enum Depth { kNone, kGradient, kLaplacian, kHessian };
 
-inline constexpr Fields<Depth> kEvolutionDepth{
+TILEWRIGHT_TABLE Fields<Depth> kEvolutionDepth{
     .chi = kHessian,
     .K = kGradient,
     .gamma = {kLaplacian, kLaplacian, kLaplacian, kLaplacian, kLaplacian, kLaplacian},

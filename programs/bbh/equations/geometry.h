@@ -24,7 +24,7 @@ struct Geometry {
   Vector<Real> G_u;
   Symmetric<Real> R_dd;  // of the physical metric
 
-  Geometry(const Fields<Real>& y, const Fields<Jet<Real>>& u)
+  TILEWRIGHT_POINTWISE Geometry(const Fields<Real>& y, const Fields<Jet<Real>>& u)
       : g_dd(y.gamma), g_uu(inverse(g_dd)), half_over_chi(0.5 / y.chi) {
     w_d = vector([&](int i) { return half_over_chi * u.chi.d(i); });
     w_u = g_uu * w_d;
@@ -59,14 +59,14 @@ struct Geometry {
   }
 
   // ∂_i ∂_j f - Γ^k_ij ∂_k f
-  Symmetric<Real> hessian(const Jet<Real>& f) const {
+  TILEWRIGHT_POINTWISE Symmetric<Real> hessian(const Jet<Real>& f) const {
     return symmetric([&](int i, int j) {
       return f.dd(i, j) - sum([&](int k) { return Gamma_udd(k)(i, j) * f.d(k); });
     });
   }
 
   // The physical metric's connection, P^k_ij = Γ^k_ij - δ^k_i w_j - δ^k_j w_i + γ_ij w^k.
-  Real physical_connection(int k, int i, int j) const {
+  TILEWRIGHT_POINTWISE Real physical_connection(int k, int i, int j) const {
     Real P = Gamma_udd(k)(i, j) + g_dd(i, j) * w_u(k);
     if (k == i) P -= w_d(j);
     if (k == j) P -= w_d(i);
@@ -74,7 +74,7 @@ struct Geometry {
   }
 
   // ∂_i ∂_j f - P^k_ij ∂_k f, without forming P.
-  Symmetric<Real> physical_hessian(const Jet<Real>& f) const {
+  TILEWRIGHT_POINTWISE Symmetric<Real> physical_hessian(const Jet<Real>& f) const {
     const Symmetric<Real> conformal = hessian(f);
     const Real along = dot(w_u, f.d);
     return symmetric([&](int i, int j) {

@@ -2,38 +2,28 @@
 // a compiler vector of doubles whose lanes are consecutive cells in x.
 #pragma once
 
-#include "core/integer.h"
+#include "bbh/equations/access.h"
 
 namespace tilewright::bbh {
 
 template <class Real>
-Real load(const double* from) {
-  Real x;
-  __builtin_memcpy(&x, from, sizeof x);
-  return x;
-}
-
-template <class Real>
-void store(double* to, Real x) {
-  __builtin_memcpy(to, &x, sizeof x);
-}
-
-template <class Real>
-Real constant(double x) {
+TILEWRIGHT_POINTWISE Real constant(double x) {
   return x - Real{};
 }
 
 // first, first + 1, ... across the lanes.
 template <class Real>
-Real counting_from(int first) {
-  static constexpr double kLane[] = {0, 1, 2, 3, 4, 5, 6, 7};
+TILEWRIGHT_POINTWISE Real counting_from(int first) {
+  constexpr double kLane[] = {0, 1, 2, 3, 4, 5, 6, 7};
   static_assert(sizeof(Real) <= sizeof kLane);
-  return load<Real>(kLane) + static_cast<double>(first);
+  Real lanes;
+  __builtin_memcpy(&lanes, kLane, sizeof lanes);
+  return lanes + static_cast<double>(first);
 }
 
 // x^(-1/3) to within an ulp or two, and NaN unless x > 0.
 template <class Real>
-Real inverse_cube_root(Real x) {
+TILEWRIGHT_POINTWISE Real inverse_cube_root(Real x) {
   using Bits = std::conditional_t<std::is_same_v<Real, double>, int64_t, decltype(x < x)>;
   // The bits of a double are nearly its logarithm, so a third of them give a guess within 4%.
   constexpr auto kBias = static_cast<int64_t>(4.0 / 3 * (1023 - 0.05) * 0x1p52);

@@ -2,12 +2,16 @@
 #pragma once
 
 #include <cmath>
-#include <complex>
 #include <numbers>
 
 #include "bbh/equations/constraints.h"
 
 namespace tilewright::bbh {
+
+// Ψ4. Device code cannot use std::complex.
+struct Weyl {
+  double real, imaginary;
+};
 
 // With v, p and q orthonormal in the physical metric, from the directions of r, φ and θ:
 //
@@ -16,8 +20,8 @@ namespace tilewright::bbh {
 //   Ψ4    = -½ U_ij (p^i p^j - q^i q^j) - i U_ij p^i q^j
 //
 // R_ij and the connection in E are those of `slice`, which need not be the geometry of `y`.
-inline std::complex<double> psi4(const Fields<double>& y, const Fields<Jet<double>>& u,
-                                 const Geometry<double>& slice, const Point& x) {
+TILEWRIGHT_POINTWISE Weyl psi4(const Fields<double>& y, const Fields<Jet<double>>& u,
+                               const Geometry<double>& slice, const Point& x) {
   const Symmetric<double> g_dd = y.gamma, g_uu = inverse(g_dd);
   const double chi = y.chi, K = y.K;
 
@@ -48,7 +52,7 @@ inline std::complex<double> psi4(const Fields<double>& y, const Fields<Jet<doubl
 }
 
 // V^i, whose flux is the mass.
-inline Point mass_flux(const Fields<double>& y, const Fields<Jet<double>>& u) {
+TILEWRIGHT_POINTWISE Point mass_flux(const Fields<double>& y, const Fields<Jet<double>>& u) {
   const Point gradient = inverse(y.gamma) * u.chi.d;
   const double scale = 0.25 * std::pow(y.chi, -1.25);
   return vector(

@@ -9,7 +9,6 @@
 
 #include "bbh/equations/bssn.h"
 #include "bbh/mesh/grid.h"
-#include "simd/taps.h"
 
 namespace tilewright::bbh {
 
@@ -22,6 +21,7 @@ struct Coefficients {
 struct Stage {
   Box patch;
   double h;
+  bool radiates = false;  // the outer layer lets waves out, and is not frozen
   Coefficients coefficients;
   Grid input;             // of the right-hand side, with its ghost planes filled
   const double* start;    // y
@@ -31,39 +31,48 @@ struct Stage {
   double total_weight, output_weight;
 };
 
+// In place, for the state that a step starts from.
+template <class Real>
+TILEWRIGHT_POINTWISE void project_at(const Grid& state, int i, int j, int k) {
+  Symmetric<Real> gamma, curvature;
+  for (int c = 0; c < 6; ++c) {
+    gamma.x[c] = load<Real>(state.at(i, j, k, kGammaField + c));
+    curvature.x[c] = load<Real>(state.at(i, j, k, kAField + c));
+  }
+  project(gamma, curvature);
+  for (int c = 0; c < 6; ++c) {
+    store(state.at(i, j, k, kGammaField + c), gamma.x[c]);
+    store(state.at(i, j, k, kAField + c), curvature.x[c]);
+  }
+}
+
 // `offset` is the cell's in the grids. Where `evolves` is 0 the cell keeps its value. Returns 0
 // unless the last stage has made a number that is not finite, and then NaN.
 template <class Real>
-Real update(const Stage& stage, int64_t offset, const Fields<Real>& rate, Real evolves) {
+TILEWRIGHT_POINTWISE Real update(const Stage& stage, int64_t offset, const Fields<Real>& rate,
+                                 Real evolves) {
   const int64_t stride = stage.input.field;
   const auto advanced = [&](const double* from, double weight) {
     const Real step = evolves * weight;
     Fields<Real> y;
     from += offset;
-#pragma GCC unroll 24
+    TILEWRIGHT_UNROLL(24)
     for (int f = 0; f < kFields; ++f) {
       y[f] = load<Real>(from) + step * rate[f];
-      from = simd::anchored(from + stride);
+      from = anchored(from + stride);
     }
     return y;
   };
   const auto write = [&](double* to, const Fields<Real>& y, auto put) {
     to += offset;
-#pragma GCC unroll 24
+    TILEWRIGHT_UNROLL(24)
     for (int f = 0; f < kFields; ++f) {
       put(to, y[f]);
-      to = simd::anchored(to + stride);
+      to = anchored(to + stride);
     }
   };
   const auto in_place = [](double* to, Real x) { store(to, x); };
-  // Nothing has read the output's lines, and they would leave the cache before anything does.
-  const auto afresh = [](double* to, auto x) {
-    if constexpr (simd::kFillsLine<Real>) {
-      simd::store_line(to, x);
-    } else {
-      store(to, x);
-    }
-  };
+  const auto afresh = [](double* to, Real x) { store_afresh(to, x); };
   const auto floored = [&](Real chi) {
     const Real least = constant<Real>(stage.coefficients.chi_floor - kFlat.chi);
     return chi < least ? least : chi;
@@ -72,7 +81,7 @@ Real update(const Stage& stage, int64_t offset, const Fields<Real>& rate, Real e
   Fields<Real> total = advanced(stage.partial, stage.total_weight);
   if (stage.output == nullptr) {
     Real fault[4] = {};  // as many chains as a multiply-add takes cycles
-#pragma GCC unroll 24
+    TILEWRIGHT_UNROLL(24)
     for (int f = 0; f < kFields; ++f) fault[f % 4] += 0 * total[f];
     total.chi = floored(total.chi);
     write(stage.total, total, in_place);

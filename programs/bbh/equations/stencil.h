@@ -14,7 +14,6 @@
 #include "bbh/equations/fields.h"
 #include "bbh/equations/number.h"
 #include "bbh/mesh/grid.h"
-#include "simd/taps.h"
 
 namespace tilewright::bbh {
 
@@ -24,7 +23,12 @@ struct Room {
   Vector<Real> below, above;
   Real e;
 
-  Room(const Box& patch, int i, int j, int k) {
+  // Of any cell whose stencils do not fall back.
+  TILEWRIGHT_POINTWISE static Room ample() {
+    return {{{-kReach, -kReach, 0}, {kReach + 1, kReach + 1, kReach + 1}}, 0, 0, 0};
+  }
+
+  TILEWRIGHT_POINTWISE Room(const Box& patch, int i, int j, int k) {
     const Real x = counting_from<Real>(i - patch.lo[0]);
     const int y = j - patch.lo[1], z_above = patch.hi[2] - 1 - k;
     below = {x, constant<Real>(y), constant<Real>(kReach)};
@@ -38,7 +42,7 @@ struct Room {
 
 // at(n), for an `at` that loads from n cells along x. It may call at(0) and at(±8) instead.
 template <class Real>
-Real along_x(int n, const auto& at) {
+TILEWRIGHT_POINTWISE Real along_x(int n, const auto& at) {
   if constexpr (simd::kSlides<Real>) {
     if (n == 0) return at(0);
     const Real low = at(n > 0 ? 0 : -8), high = at(n > 0 ? 8 : 0);
@@ -55,19 +59,23 @@ Real along_x(int n, const auto& at) {
 template <class Real>
 class Taps {
  public:
-  Taps(const double* centre, const Grid& grid)
+  TILEWRIGHT_POINTWISE Taps(const double* centre, const Grid& grid)
       : centre_(centre), row_(grid.row), plane_(grid.plane) {}
 
   // The cell that lies n along an axis.
-  Real operator()(int axis, int n) const {
+  TILEWRIGHT_POINTWISE Real operator()(int axis, int n) const {
     if (axis != 0) return at(0, axis == 1 ? n : 0, axis == 2 ? n : 0);
     return along_x<Real>(n, [&](int x) { return at(x, 0, 0); });
   }
-  Real odd(int axis, int n) const { return (*this)(axis, n) - (*this)(axis, -n); }
-  Real even(int axis, int n) const { return (*this)(axis, n) + (*this)(axis, -n); }
+  TILEWRIGHT_POINTWISE Real odd(int axis, int n) const {
+    return (*this)(axis, n) - (*this)(axis, -n);
+  }
+  TILEWRIGHT_POINTWISE Real even(int axis, int n) const {
+    return (*this)(axis, n) + (*this)(axis, -n);
+  }
 
   // Odd by m along axis i, and by n along a later axis j.
-  Real odd(int i, int m, int j, int n) const {
+  TILEWRIGHT_POINTWISE Real odd(int i, int m, int j, int n) const {
     if (i == 1) return (at(0, m, n) - at(0, m, -n)) - (at(0, -m, n) - at(0, -m, -n));
     const int y = j == 1 ? n : 0, z = n - y;
     const auto across = [&](int x) { return at(x, y, z) - at(x, -y, -z); };
@@ -75,8 +83,8 @@ class Taps {
   }
 
  private:
-  Real at(int x, int y, int z) const {
-    return load<Real>(simd::anchored(centre_ + z * plane_) + y * row_ + x);
+  TILEWRIGHT_POINTWISE Real at(int x, int y, int z) const {
+    return load<Real>(anchored(centre_ + z * plane_) + y * row_ + x);
   }
 
   const double* centre_;
@@ -87,7 +95,7 @@ template <class Real>
 class Derivatives {
  public:
   Derivatives() = default;
-  Derivatives(const Room<Real>& room, double h) {
+  TILEWRIGHT_POINTWISE Derivatives(const Room<Real>& room, double h) {
     const auto by_room = [&](double fourth_order, double second_order) {
       return room.e >= 2   ? constant<Real>(fourth_order)
              : room.e == 1 ? constant<Real>(second_order)
@@ -101,21 +109,21 @@ class Derivatives {
     second_[2] = by_room(-squared, 0);
   }
 
-  Vector<Real> gradient(const Taps<Real>& f) const {
+  TILEWRIGHT_POINTWISE Vector<Real> gradient(const Taps<Real>& f) const {
     return vector([&](int i) { return first(f, i); });
   }
-  Symmetric<Real> hessian(const Taps<Real>& f) const {
+  TILEWRIGHT_POINTWISE Symmetric<Real> hessian(const Taps<Real>& f) const {
     return symmetric([&](int i, int j) { return i == j ? second(f, i) : mixed(f, i, j); });
   }
 
  private:
-  Real first(const Taps<Real>& f, int i) const {
+  TILEWRIGHT_POINTWISE Real first(const Taps<Real>& f, int i) const {
     return first_[0] * f.odd(i, 1) + first_[1] * f.odd(i, 2);
   }
-  Real second(const Taps<Real>& f, int i) const {
+  TILEWRIGHT_POINTWISE Real second(const Taps<Real>& f, int i) const {
     return second_[0] * f(i, 0) + second_[1] * f.even(i, 1) + second_[2] * f.even(i, 2);
   }
-  Real mixed(const Taps<Real>& f, int i, int j) const {
+  TILEWRIGHT_POINTWISE Real mixed(const Taps<Real>& f, int i, int j) const {
     const auto odd = [&](int m, int n) { return f.odd(i, m, j, n); };
     return first_[0] * (first_[0] * odd(1, 1) + first_[1] * (odd(1, 2) + odd(2, 1))) +
            first_[1] * first_[1] * odd(2, 2);
@@ -130,18 +138,19 @@ template <class Real>
 class Transport {
  public:
   Transport() = default;
-  Transport(const Room<Real>& room, const Vector<Real>& beta, double h, double dissipation) {
+  TILEWRIGHT_POINTWISE Transport(const Room<Real>& room, const Vector<Real>& beta, double h,
+                                 double dissipation) {
     constexpr double kForward[] = {0, 0, -3, -10, 18, -6, 1};
     constexpr double kCentred[] = {0, 1, -8, 0, 8, -1, 0};
     constexpr double kBackward[] = {-1, 6, -18, 10, 3, 0, 0};
     constexpr double kSixthDifference[] = {1, -6, 15, -20, 15, -6, 1};
     const Real damping = room.e >= 3 ? constant<Real>(dissipation / (64 * h)) : Real{};
-#pragma GCC unroll 3
+    TILEWRIGHT_UNROLL(3)
     for (int axis = 0; axis < 3; ++axis) {
       // Lean the way of β if three cells lie there, not at all if two do, and else the other way.
       const Real lean = beta(axis) > 0 ? room.above(axis) - 2 : 2 - room.below(axis);
       const Real speed = beta(axis) * (1 / (12 * h));
-#pragma GCC unroll 7
+      TILEWRIGHT_UNROLL(7)
       for (int n = 0; n <= 2 * kReach; ++n) {
         const Real advection = lean > 0   ? constant<Real>(kForward[n])
                                : lean < 0 ? constant<Real>(kBackward[n])
@@ -152,7 +161,7 @@ class Transport {
     centre_ = sum([&](int axis) { return weight_[axis][kReach]; });
   }
 
-  Real operator()(const Taps<Real>& f) const {
+  TILEWRIGHT_POINTWISE Real operator()(const Taps<Real>& f) const {
     return centre_ * f(0, 0) + sum([&](int axis) {
              const auto tap = [&](int n) { return weight_[axis][kReach + n] * f(axis, n); };
              return tap(-3) + tap(-2) + tap(-1) + tap(1) + tap(2) + tap(3);
@@ -163,12 +172,40 @@ class Transport {
   Real weight_[3][2 * kReach + 1], centre_;
 };
 
+// The weights of all stencils at a point, which serve every field.
+template <class Real>
+class Stencils {
+ public:
+  Stencils() = default;
+  TILEWRIGHT_POINTWISE Stencils(const Room<Real>& room, const Fields<Real>& y, double h,
+                                double dissipation)
+      : derivatives_(room, h), transport_(room, y.beta, h, dissipation), g_uu_(inverse(y.gamma)) {}
+
+  // All loads come before the stores, which the compiler must assume to overlap them.
+  template <Depth Wanted>
+  TILEWRIGHT_POINTWISE void apply(const Taps<Real>& f, Jet<Real>& jet) const {
+    const Real transport = transport_(f);
+    if constexpr (Wanted != kNone) {
+      const Vector<Real> d = derivatives_.gradient(f);
+      if constexpr (Wanted == kLaplacian) jet.laplacian = dot(g_uu_, derivatives_.hessian(f));
+      if constexpr (Wanted == kHessian) jet.dd = derivatives_.hessian(f);
+      jet.d = d;
+    }
+    jet.transport = transport;
+  }
+
+ private:
+  Derivatives<Real> derivatives_;
+  Transport<Real> transport_;
+  Symmetric<Real> g_uu_;
+};
+
 // With the flat values added.
 template <class Real>
-Fields<Real> values_at(const Grid& grid, int i, int j, int k) {
+TILEWRIGHT_POINTWISE Fields<Real> values_at(const Grid& grid, int i, int j, int k) {
   Fields<Real> y;
   const double* cell = grid.at(i, j, k);
-#pragma GCC unroll 24
+  TILEWRIGHT_UNROLL(24)
   for (int f = 0; f < kFields; ++f) {
     y[f] = load<Real>(cell + f * grid.field);
     if (kFlat[f] != 0) y[f] += kFlat[f];
@@ -179,12 +216,12 @@ Fields<Real> values_at(const Grid& grid, int i, int j, int k) {
 // Fills what the constraints and Ψ4 need, and returns the values. That is nothing of the gauge,
 // and the gradient of A_ij beyond what the evolution needs.
 template <class Real>
-Fields<Real> diagnostic_jets(Fields<Jet<Real>>& u, const Grid& grid, const Box& patch, double h,
-                             int i, int j, int k) {
+TILEWRIGHT_POINTWISE Fields<Real> diagnostic_jets(Fields<Jet<Real>>& u, const Grid& grid,
+                                                  const Box& patch, double h, int i, int j, int k) {
   const Derivatives<Real> derivatives(Room<Real>(patch, i, j, k), h);
   const Fields<Real> y = values_at<Real>(grid, i, j, k);
   const Symmetric<Real> g_uu = inverse(y.gamma);
-#pragma GCC unroll 1
+  TILEWRIGHT_UNROLL(1)
   for (int f = 0; f < kAlphaField; ++f) {
     const Taps<Real> taps(grid.at(i, j, k, f), grid);
     u[f].d = derivatives.gradient(taps);

@@ -15,13 +15,15 @@ inline constexpr int kLineCells = kCacheLine / sizeof(double);
 struct Box {
   int lo[3], hi[3];
 
-  TILEWRIGHT_INLINE int size(int axis) const { return hi[axis] - lo[axis]; }
-  TILEWRIGHT_INLINE bool empty() const { return size(0) <= 0 || size(1) <= 0 || size(2) <= 0; }
-  TILEWRIGHT_INLINE int64_t volume() const {
+  TILEWRIGHT_INLINE constexpr int size(int axis) const { return hi[axis] - lo[axis]; }
+  TILEWRIGHT_INLINE constexpr bool empty() const {
+    return size(0) <= 0 || size(1) <= 0 || size(2) <= 0;
+  }
+  TILEWRIGHT_INLINE constexpr int64_t volume() const {
     return empty() ? 0 : int64_t{size(0)} * size(1) * size(2);
   }
   // With another range on one axis.
-  TILEWRIGHT_INLINE Box with(int axis, int first, int end) const {
+  TILEWRIGHT_INLINE constexpr Box with(int axis, int first, int end) const {
     Box box = *this;
     box.lo[axis] = first;
     box.hi[axis] = end;
@@ -36,10 +38,10 @@ struct Grid {
   Box box;
   int64_t field, row, plane;  // strides
 
-  TILEWRIGHT_INLINE int64_t offset(int i, int j, int k) const {
+  TILEWRIGHT_INLINE constexpr int64_t offset(int i, int j, int k) const {
     return (k - box.lo[2]) * plane + (j - box.lo[1]) * row + (i - box.lo[0]);
   }
-  TILEWRIGHT_INLINE double* at(int i, int j, int k, int f = 0) const {
+  TILEWRIGHT_INLINE constexpr double* at(int i, int j, int k, int f = 0) const {
     return data + offset(i, j, k) + f * field;
   }
 };

@@ -26,16 +26,7 @@ struct Level {
   // Sets `cur` to fields(x) at the centre of each cell.
   void fill(const auto& fields, const Workers& workers) {
     cur.reshape(slabs, workers);
-    for (const Piece& piece : cur) {
-      const Box& box = piece.cells;
-      workers.for_each(piece.is_mine() ? box.size(1) * box.size(2) : 0, [&](int row) {
-        const int j = box.lo[1] + row % box.size(1), k = box.lo[2] + row / box.size(1);
-        for (int i = box.lo[0]; i < box.hi[0]; ++i) {
-          const Fields<double> values = fields(centre_of(i, j, k, h));
-          for (int f = 0; f < kFields; ++f) *piece.grid.at(i, j, k, f) = values[f];
-        }
-      });
-    }
+    bbh::fill(cur, h, fields, workers);
   }
 
   int64_t cells() const {

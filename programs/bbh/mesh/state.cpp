@@ -1,8 +1,6 @@
 #include "bbh/mesh/state.h"
 
-#include <algorithm>
-#include <cstring>
-
+#include "core/parallel.h"
 #include "matrix/kernel.h"
 
 namespace tilewright::bbh {
@@ -15,28 +13,6 @@ Grid shape_of(const Box& cells) {
   const Box box = cells.with(2, cells.lo[2] - kReach, cells.hi[2] + kReach);
   const int64_t field = round_up(box.size(0), kLineCells), row = staggered(kFields * field);
   return {nullptr, box, field, row, staggered(row * box.size(1))};
-}
-
-struct LocalCopy {
-  Grid from, to;
-  Box cells;
-};
-
-// A row belongs to the same thread in every copy, which keeps their order without barriers.
-void run_in_order(const std::vector<LocalCopy>& copies, const Workers& workers) {
-  if (copies.empty()) return;
-  parallel(max_threads(workers.context), [&](Team team) {
-    for (const auto& [from, to, cells] : copies) {
-      for (int k = cells.lo[2]; k < cells.hi[2]; ++k) {
-        for (int j = cells.lo[1]; j < cells.hi[1]; ++j) {
-          if (static_cast<int>(static_cast<unsigned>(j + k) % team.size) != team.worker) continue;
-          for (int f = 0; f < kFields; ++f) {
-            std::copy_n(from.at(cells.lo[0], j, k, f), cells.size(0), to.at(cells.lo[0], j, k, f));
-          }
-        }
-      }
-    }
-  });
 }
 
 }  // namespace
@@ -52,31 +28,46 @@ double slab_bytes(double nx, double ny, double nz) {
 
 void State::reshape(const std::vector<Slab>& slabs, const Workers& workers) {
   pieces_.clear();
-  size_t doubles = 0;
+  int64_t doubles = 0;
   for (const Slab& slab : slabs) {
     const Grid& grid = pieces_.emplace_back(Piece{slab, shape_of(slab.cells)}).grid;
     if (slab.rank == workers.ranks.rank()) doubles += grid.plane * grid.box.size(2);
   }
-  const size_t bytes = doubles * sizeof(double);
-  const bool fresh = bytes > memory_.capacity();
-  auto* next = reinterpret_cast<double*>(memory_.reserve(bytes));
+  double* next = memory_.reserve(doubles, *workers.backend);
   for (Piece& piece : pieces_) {
     if (piece.rank != workers.ranks.rank()) continue;
     piece.grid.data = next;
     next += piece.grid.plane * piece.grid.box.size(2);
   }
-  if (fresh) {
-    std::memset(next, 0, memory_.capacity() - bytes);
-    clear(workers);
-  }
 }
 
 void State::clear(const Workers& workers) {
   for (const Piece& piece : pieces_) {
-    if (!piece.is_mine()) continue;
     const Grid& grid = piece.grid;
-    workers.for_each(grid.box.size(2),
-                     [&](int64_t k) { std::fill_n(grid.data + k * grid.plane, grid.plane, 0.0); });
+    if (piece.is_mine()) workers.backend->clear(grid.data, grid.plane * grid.box.size(2));
+  }
+}
+
+void fill(const State& state, double h, const std::function<Fields<double>(const Point&)>& fields,
+          const Workers& workers) {
+  Parcel plane(*workers.backend);
+  for (const Piece& piece : state) {
+    for (int k = piece.cells.lo[2]; k < piece.cells.hi[2] && piece.is_mine(); ++k) {
+      const Box cells = piece.cells.with(2, k, k + 1);
+      plane.resize(kFields * cells.volume());
+      const Grid grid = packed(plane.host().data(), cells);
+      TaskQueue rows(cells.size(1));
+      const auto fill_row = [&](int row) {
+        const int j = cells.lo[1] + row;
+        for (int i = cells.lo[0]; i < cells.hi[0]; ++i) {
+          const Fields<double> values = fields(centre_of(i, j, k, h));
+          for (int f = 0; f < kFields; ++f) *grid.at(i, j, k, f) = values[f];
+        }
+      };
+      parallel(max_threads(workers.context), [&](Team) { rows.drain(fill_row); });
+      plane.send();
+      workers.backend->copy(std::array{Move{packed(plane.data(), cells), piece.grid, cells}});
+    }
   }
 }
 
@@ -86,53 +77,48 @@ void Copies::add(const Piece& from, const Piece& to, const Box& cells) {
 }
 
 void Copies::run(const Workers& workers) const {
-  static Workspace message_memory;  // only the main thread talks to MPI
-  int64_t doubles = 0;
+  int64_t sent = 0, received = 0;
   for (const auto& [from, to, cells] : copies_) {
-    if (from->rank != to->rank) doubles += kFields * cells.volume();
+    if (from->rank != to->rank) (from->is_mine() ? sent : received) += kFields * cells.volume();
   }
-  auto* message = reinterpret_cast<double*>(message_memory.reserve(doubles * sizeof(double)));
+  Parcel &outbox = workers.outbox, &inbox = workers.inbox;
+  outbox.resize(sent);
+  inbox.resize(received);
 
-  std::vector<LocalCopy> before, after;
+  std::vector<Move> before, after;
   std::vector<MPI_Request> requests;
   std::vector<int> receivers;
+  sent = received = 0;
   for (const auto& [from, to, cells] : copies_) {
+    const int64_t count = kFields * cells.volume();
     if (from->rank == to->rank) {
       after.push_back({from->grid, to->grid, cells});
-      continue;
-    }
-    if (from->is_mine()) {
-      before.push_back({from->grid, packed(message, cells), cells});
+    } else if (from->is_mine()) {
+      before.push_back({from->grid, packed(outbox.data() + sent, cells), cells});
       receivers.push_back(to->rank);
+      sent += count;
     } else {
-      after.push_back({packed(message, cells), to->grid, cells});
-      MPI_Irecv(message, kFields * cells.volume(), MPI_DOUBLE, from->rank, 0, workers.ranks,
+      after.push_back({packed(inbox.data() + received, cells), to->grid, cells});
+      MPI_Irecv(&inbox.host()[received], count, MPI_DOUBLE, from->rank, 0, workers.ranks,
                 &requests.emplace_back());
+      received += count;
     }
-    message += kFields * cells.volume();
   }
-  run_in_order(before, workers);
+  workers.backend->copy(before);
+  const double* message = outbox.fetch().data();
   for (size_t n = 0; n < before.size(); ++n) {
-    MPI_Isend(before[n].to.data, kFields * before[n].cells.volume(), MPI_DOUBLE, receivers[n], 0,
-              workers.ranks, &requests.emplace_back());
+    const int64_t count = kFields * before[n].cells.volume();
+    MPI_Isend(message, count, MPI_DOUBLE, receivers[n], 0, workers.ranks, &requests.emplace_back());
+    message += count;
   }
   MPI_Waitall(requests.size(), requests.data(), MPI_STATUSES_IGNORE);
-  run_in_order(after, workers);
+  inbox.send();
+  workers.backend->copy(after);
 }
 
 void reflect(const State& state, const Workers& workers) {
   for (const Piece& piece : state) {
-    const Grid& grid = piece.grid;
-    if (!piece.is_mine() || grid.box.lo[2] >= 0) continue;
-    const int i = grid.box.lo[0], rows = grid.box.size(1);
-    workers.for_each(-grid.box.lo[2] * rows, [&](int task) {
-      const int j = grid.box.lo[1] + task % rows, k = task / rows;
-      for (int f = 0; f < kFields; ++f) {
-        const double* row = grid.at(i, j, k, f);
-        std::transform(row, row + grid.field, grid.at(i, j, -1 - k, f),
-                       [sign = kParity[f]](double x) { return sign * x; });
-      }
-    });
+    if (piece.is_mine() && piece.grid.box.lo[2] < 0) workers.backend->reflect(piece.grid);
   }
 }
 

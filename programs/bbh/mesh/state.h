@@ -3,7 +3,7 @@
 // Every rank knows every slab, so both ends of a message can work out its size and its place.
 #pragma once
 
-#include <span>
+#include <functional>
 #include <vector>
 
 #include "bbh/mesh/boxes.h"
@@ -33,8 +33,12 @@ class State {
 
  private:
   std::vector<Piece> pieces_;
-  Workspace memory_;
+  Memory memory_;
 };
+
+// Sets each cell to fields(x) at its centre, which the host's threads compute.
+void fill(const State& state, double h, const std::function<Fields<double>(const Point&)>& fields,
+          const Workers& workers);
 
 // As in a message or a file: no padding and no ghosts.
 Grid packed(double* data, const Box& cells);

@@ -10,22 +10,19 @@ struct Job {
   Box cells;
 };
 
-// A task is one field of a job, whose six source planes then stay in cache as z advances.
-void resample(Transfer transfer, const State& from, const State& to, std::vector<Job> jobs,
+void resample(Transfer transfer, const State& from, const State& to, const std::vector<Job>& jobs,
               const Workers& workers) {
-  std::erase_if(jobs, [&](const Job& job) { return !to[job.to].is_mine(); });
-  const TransferKernels& kernels = workers.transfers();
-  workers.for_each(kFields * std::ssize(jobs), [&](int task) {
-    // Threads that run at the same time take different fields, and so never share a cache line.
-    const Job& job = jobs[task / kFields];
-    kernels.resample(transfer, from[job.from].grid, to[job.to].grid, job.cells, task % kFields);
-  });
+  std::vector<Move> moves;
+  for (const Job& job : jobs) {
+    if (to[job.to].is_mine()) moves.push_back({from[job.from].grid, to[job.to].grid, job.cells});
+  }
+  workers.backend->resample(transfer, moves);
 }
 
 // The cells above the mirror plane that a transfer to `cells` reads.
 Box sources_of(Box cells, Transfer transfer = Transfer::prolongation) {
   for (int& first : cells.lo) first = first_source(transfer, first);
-  for (int& end : cells.hi) end = first_source(transfer, end - 1) + 2 * kReach;
+  for (int& end : cells.hi) end = first_source(transfer, end - 1) + kTaps;
   cells.lo[2] = std::max(cells.lo[2], 0);
   return cells;
 }
@@ -119,19 +116,9 @@ const State& Transfers::midpoint(const Level& level, bool quadratic,
   for (size_t n = 0; n < midpoint_.size(); ++n) {
     const Box cells = needed & midpoint_[n].cells;
     if (!midpoint_[n].is_mine() || cells.empty()) continue;
-    const Grid& grid = midpoint_[n].grid;
-    const double *now = level.cur[n].grid.data, *then = level.old[n].grid.data,
-                 *earlier = older[n].grid.data;
-    workers_.for_each(cells.size(2), [&](int plane) {
-      for (int j = cells.lo[1]; j < cells.hi[1]; ++j) {
-        for (int f = 0; f < kFields; ++f) {
-          const int64_t first = grid.offset(cells.lo[0], j, cells.lo[2] + plane) + f * grid.field;
-          for (int64_t x = first; x < first + cells.size(0); ++x) {
-            grid.data[x] = a * now[x] + b * then[x] + c * earlier[x];
-          }
-        }
-      }
-    });
+    workers_.backend->blend({{midpoint_[n].grid, cells},
+                             {level.cur[n].grid.data, level.old[n].grid.data, older[n].grid.data},
+                             {a, b, c}});
   }
   return midpoint_;
 }

@@ -1,31 +1,17 @@
-// The ranks, the threads of each, and the kernels that they run.
+// The ranks, and on each the back end that holds its share of the fields.
 #pragma once
 
-#include "bbh/cpu/kernels.h"
+#include "bbh/mesh/memory.h"
 #include "common/communicator.h"
-#include "core/cpu.h"
-#include "core/dispatch.h"
-#include "core/parallel.h"
 
 namespace tilewright::bbh {
 
 struct Workers {
   program::Communicator ranks;
-  Context context;
-
-  const StencilKernels& stencils() const {
-    return table_for_width<StencilKernels>(isa_for(context));
-  }
-  const TransferKernels& transfers() const {
-    return table_for_width<TransferKernels>(isa_for(context));
-  }
-
-  // Runs task(0) to task(count - 1) on this rank's threads.
-  void for_each(int64_t count, const auto& task) const {
-    if (count == 0) return;
-    TaskQueue queue(count);
-    parallel(max_threads(context), [&](Team) { queue.drain(task); });
-  }
+  Context context;  // of the host's work, such as the initial data
+  std::shared_ptr<Backend> backend = cpu_backend(context);
+  // For messages. They pass through the host, so that any MPI will do.
+  mutable Parcel outbox{*backend}, inbox{*backend};
 };
 
 }  // namespace tilewright::bbh

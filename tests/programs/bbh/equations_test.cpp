@@ -20,24 +20,25 @@ class Equations : public OnWidth {
     const State start = zeros(level), output = zeros(level);
     State total = zeros(level);
     const Box& cells = level.patches[0].cells;
-    workers.stencils().stage({.patch = cells,
-                              .h = level.h,
-                              .coefficients = {.dissipation = 0.15, .eta = 2, .chi_floor = 1e-5},
-                              .input = level.cur[0].grid,
-                              .start = start[0].grid.data,
-                              .partial = start[0].grid.data,
-                              .total = total[0].grid.data,
-                              .output = output[0].grid.data,
-                              .total_weight = 1,
-                              .output_weight = 0},
-                             cells);
+    const Stage stage{.patch = cells,
+                      .h = level.h,
+                      .coefficients = {.dissipation = 0.15, .eta = 2, .chi_floor = 1e-5},
+                      .input = level.cur[0].grid,
+                      .start = start[0].grid.data,
+                      .partial = start[0].grid.data,
+                      .total = total[0].grid.data,
+                      .output = output[0].grid.data,
+                      .total_weight = 1,
+                      .output_weight = 0};
+    workers.backend->stage(std::array{StageJob{stage, cells}});
     return total;
   }
 
   State constraints_of(const Level& level) const {
     State out = zeros(level);
     const Box& cells = level.patches[0].cells;
-    workers.stencils().constraints(level.cur[0].grid, cells, level.h, out[0].grid, cells);
+    workers.backend->constraints(
+        std::array{ConstraintJob{level.cur[0].grid, cells, level.h, out[0].grid, cells}});
     return out;
   }
 };
@@ -117,7 +118,7 @@ TEST_P(Equations, ProjectionRestoresTheAlgebraicConstraints) {
     u.A = {0.5, x(1), -0.25, 1, x(2), 0.125};
     return u;
   });
-  workers.stencils().project(level.cur[0].grid, patch);
+  workers.backend->project(std::array{Block{level.cur[0].grid, patch}});
   for_each_cell(patch, [&](int i, int j, int k) {
     Fields<double> u;
     for (int f = 0; f < kFields; ++f) u[f] = *level.cur[0].grid.at(i, j, k, f) + kFlat[f];
@@ -149,7 +150,7 @@ TEST_P(Equations, MatchTheReference) {
       });
     }
   };
-  workers.stencils().project(level.cur[0].grid, patch);
+  workers.backend->project(std::array{Block{level.cur[0].grid, patch}});
   fill_ghosts(level.cur, workers);
   expect("projected", level.cur, patch, kGammaField);
   expect("rhs", rates_of(level), grown(patch, -1), 0);
@@ -169,8 +170,9 @@ TEST(Psi4, IsTheSecondDerivativeOfAnOutgoingWaveAndBlindToAnIncomingOne) {
       u.gamma.x[c].laplacian = h.x[c];
       u.A.x[c].d(0) = direction * h.x[c] / 2;
     }
-    const auto expected = direction > 0 ? std::complex(kPlus, -kCross) : 0.0;
-    EXPECT_LT(std::abs(psi4(kFlat, u, Geometry<double>(kFlat, u), {10, 0, 0}) - expected), 1e-16);
+    const Weyl psi = psi4(kFlat, u, Geometry<double>(kFlat, u), {10, 0, 0});
+    EXPECT_NEAR(psi.real, direction > 0 ? kPlus : 0, 1e-16);
+    EXPECT_NEAR(psi.imaginary, direction > 0 ? -kCross : 0, 1e-16);
   }
 }
 

@@ -1,6 +1,9 @@
-#include "bbh/mesh/tiles.h"
+#include "bbh/cpu/tiles.h"
 
 #include <algorithm>
+
+#include "bbh/cpu/kernels.h"
+#include "core/cpu.h"
 
 namespace tilewright::bbh {
 namespace {
@@ -28,13 +31,20 @@ Boxes cut(const Box& box, int axis, int parts, int grain = 1) {
   return boxes;
 }
 
+Box widened(const Block& block) {
+  const Box &cells = block.cells, &stored = block.grid.box;
+  const int first = round_down(cells.lo[0] - stored.lo[0], kLineCells);
+  const int end = std::min(round_up(cells.hi[0] - stored.lo[0], kLineCells), stored.size(0));
+  return cells.with(0, stored.lo[0] + first, stored.lo[0] + end);
+}
+
 }  // namespace
 
-std::vector<Tile> tiles_of(const State& state, const Workers& workers) {
+std::vector<Tile> tiles_of(std::span<const Block> blocks, int threads) {
   std::vector<Tile> columns;
-  for (size_t n = 0; n < state.size(); ++n) {
-    if (!state[n].is_mine()) continue;
-    const Box& slab = state[n].cells;
+  for (size_t n = 0; n < blocks.size(); ++n) {
+    if (blocks[n].cells.empty()) continue;
+    const Box slab = widened(blocks[n]);
     for (const Box& wall : cut(slab, 0, ceil_div(slab.size(0), kMaxTileWidth), kLineCells)) {
       const int64_t row_bytes = kFields * sizeof(double) * round_up(wall.size(0), kLineCells);
       const int rows =
@@ -44,21 +54,14 @@ std::vector<Tile> tiles_of(const State& state, const Workers& workers) {
       }
     }
   }
-  const int wanted = kTilesPerThread * max_threads(workers.context);
+  const int wanted = kTilesPerThread * threads;
   std::vector<Tile> tiles;
-  for (const auto& [piece, column] : columns) {
+  for (const auto& [block, column] : columns) {
     for (const Box& cells : cut(column, 2, ceil_div<int>(wanted, columns.size()))) {
-      tiles.push_back({piece, cells});
+      tiles.push_back({block, cells});
     }
   }
   return tiles;
-}
-
-Box trimmed(const Box& tile, const Box& cells) {
-  const Box common = tile & cells;
-  if (common.empty()) return common;
-  const int end = tile.lo[0] + round_up(common.hi[0] - tile.lo[0], kLineCells);
-  return common.with(0, tile.lo[0], std::min(end, tile.hi[0]));
 }
 
 }  // namespace tilewright::bbh
