@@ -1,7 +1,8 @@
 # The MPI programs. Each is built where the system has its packages, so that `pip install` succeeds
-# without them; a build with tests needs them all. The Python module links nothing from here.
+# without them. A build with tests needs them all, unless TILEWRIGHT_PROGRAMS is AUTO. The Python
+# module links nothing from here.
 
-if(TILEWRIGHT_TESTS)
+if(TILEWRIGHT_TESTS AND NOT TILEWRIGHT_PROGRAMS STREQUAL "AUTO")
   set(need REQUIRED)
 else()
   set(need QUIET)

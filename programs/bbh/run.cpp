@@ -138,8 +138,10 @@ class Run {
   void report_cost(double seconds) const {
     const int64_t evaluations = evolution_.evaluations();
     if (evaluations == 0) return;
-    if (!workers_.backend->is_host())
-      return say(evaluations, " evaluations in ", duration(seconds));
+    if (!workers_.backend->is_host()) {
+      say(evaluations, " evaluations in ", duration(seconds));
+      return;
+    }
     const double bytes = workers_.ranks.reduced(program::peak_memory(), MPI_SUM);
     const double peak = measure_peak(workers_);
     say(evaluations, " evaluations in ", duration(seconds), " and ", gibibytes(bytes), ": ",

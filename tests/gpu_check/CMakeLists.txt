@@ -1,5 +1,6 @@
 # `make gpu-check`. Its benchmarks are built for a GPU, and for the emulator to try the harness.
 set(benchmarks
+  bbh_benchmark.cpp
   gdn_benchmark.cpp ../ops/gdn/rule_case.cpp
   rmsnorm_benchmark.cpp
 )
@@ -28,6 +29,10 @@ add_test(NAME gpu_check_emulated COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run_test.sh
   $<TARGET_FILE:emulated_benchmarks> $<TARGET_FILE:emulated_base_tests>)
 set_tests_properties(gpu_check_emulated PROPERTIES LABELS cuda ENVIRONMENT
   "OMP_WAIT_POLICY=passive;TILEWRIGHT_CUDA_LIBRARY=$<TARGET_FILE:tilewright_emulated>")
+if(TARGET tilewright-bbh)
+  set_property(TEST gpu_check_emulated APPEND PROPERTY ENVIRONMENT
+    TILEWRIGHT_BBH=$<TARGET_FILE:tilewright-bbh>)
+endif()
 
 if(NOT with_cuda)
   return()

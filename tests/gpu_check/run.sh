@@ -9,6 +9,7 @@ shift
 if [ $# -eq 0 ]; then
   here=$(cd "$(dirname "$0")" && pwd)
   export LD_LIBRARY_PATH="$here${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+  [ ! -x "$here/tilewright-bbh" ] || export TILEWRIGHT_BBH="$here/tilewright-bbh"
   set -- "$here/cuda_benchmarks" "$here"/cuda_*_tests
 fi
 benchmarks=$1

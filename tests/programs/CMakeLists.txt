@@ -18,4 +18,6 @@ set(environment
   OMPI_MCA_mpi_yield_when_idle=1 OMP_WAIT_POLICY=passive ASAN_OPTIONS=detect_leaks=0)
 set_tests_properties(mpi PROPERTIES RUN_SERIAL ON ENVIRONMENT "${environment}")
 
-add_subdirectory(bbh)
+if(TARGET bbh)
+  add_subdirectory(bbh)
+endif()

@@ -52,12 +52,14 @@ VectorFile read_file(const std::filesystem::path& path) {
 
 }  // namespace
 
-std::vector<VectorFile> read_vectors(const std::string& family) {
+std::filesystem::path vector_folder(const std::string& family) {
   const char* chosen = std::getenv("TILEWRIGHT_VECTORS");
-  const auto folder =
-      std::filesystem::path(chosen != nullptr && *chosen != '\0' ? chosen
-                                                                 : TILEWRIGHT_DEFAULT_VECTORS) /
-      family;
+  const bool is_set = chosen != nullptr && *chosen != '\0';
+  return std::filesystem::path(is_set ? chosen : TILEWRIGHT_DEFAULT_VECTORS) / family;
+}
+
+std::vector<VectorFile> read_vectors(const std::string& family) {
+  const auto folder = vector_folder(family);
   if (!std::filesystem::is_directory(folder)) return {};
   std::vector<VectorFile> files;
   const std::filesystem::directory_iterator entries(folder);

@@ -2,6 +2,7 @@
 // TILEWRIGHT_VECTORS, or else shared/vectors beside the checkout.
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <string>
 
@@ -19,6 +20,8 @@ struct VectorFile {
     return numbers.contains(key) ? numbers.at(key) : if_absent;
   }
 };
+
+std::filesystem::path vector_folder(const std::string& family);
 
 // Empty if the folder is absent.
 std::vector<VectorFile> read_vectors(const std::string& family);

@@ -13,6 +13,10 @@ tilewright_bbh_tests(bbh_tests equations_test.cpp mesh_test.cpp physics_test.cpp
 add_test(NAME bbh COMMAND bbh_tests --gtest_brief=1)
 set_tests_properties(bbh PROPERTIES ENVIRONMENT "${environment}")
 
+if(NOT TILEWRIGHT_EMULATOR)
+  return()
+endif()
+
 # The kernels stay in a library of their own, even for the emulator: their copies of the equations
 # have the same names as the host's.
 target_include_directories(emulated_bbh PRIVATE ${PROJECT_SOURCE_DIR}/programs)
@@ -32,4 +36,6 @@ endforeach()
 if(with_cuda)
   tilewright_add_gpu_test(cuda_bbh cuda forward cuda_bbh_tests)
   set_tests_properties(cuda_bbh PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED")
+  add_dependencies(gpu_check cuda_bbh_tests tilewright-bbh)
+  install(TARGETS cuda_bbh_tests tilewright-bbh DESTINATION . COMPONENT gpu-check EXCLUDE_FROM_ALL)
 endif()

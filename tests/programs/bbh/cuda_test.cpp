@@ -9,35 +9,11 @@
 #include "common/program.h"
 #include "gpu/library.h"
 #include "programs/bbh/support.h"
+#include "programs/bbh/tiny_case.h"
 #include "tilewright/error.h"
 
 namespace tilewright::bbh {
 namespace {
-
-// Two levels of few cells, with holes too light to need more.
-constexpr const char* kSmall = R"(
-target_masses = [0.3, 0.2]
-separation = 9
-P1 = [-0.05, 0, 0]
-P2 = [0.05, 0, 0]
-S1 = [0, 0, 0.02]
-S2 = [0, 0, 0]
-spectral_grid = [10, 10, 4]
-levels = 2
-first_moving_level = 1
-last_level_without_subcycling = 0
-half_width = 18
-static_cells = 18
-moving_cells = 8
-courant = 0.25
-dissipation = 0.15
-eta = 2
-chi_floor = 1e-5
-radii = [9, 7]
-sphere_N = 9
-l_max = 3
-end_time = 1
-)";
 
 // All that a run leaves: the fields, and what goes into its tables.
 struct Outcome {
@@ -116,12 +92,12 @@ class CudaEvolution : public testing::Test {
 };
 
 TEST_F(CudaEvolution, IsTheCpusAcrossARegrid) {
-  expect_the_cpus_run(parse_case(kSmall, "small"), 1);
+  expect_the_cpus_run(parse_case(kTinyCase, "tiny"), 1);
 }
 
 // A third level makes the second interpolate its past, and the second step starts from moved boxes.
 TEST_F(CudaEvolution, IsTheCpusOnALargeHierarchy) {
-  Case setup = parse_case(kSmall, "small");
+  Case setup = parse_case(kTinyCase, "tiny");
   setup.levels = 3;
   expect_the_cpus_run(setup, 2);
 }

@@ -113,3 +113,14 @@ def test_quasi_circular_momenta_take_the_place_of_given_ones(tmp_path):
     one, two = json.loads(bbh("initial-data", case, "--json").out)["momenta"]
     assert one == pytest.approx([-0.112845, -0.0015625, 0], abs=1e-6)
     assert two == [-x for x in one]
+
+
+@pytest.mark.parametrize(
+    ("device", "message"),
+    [("gpu", "must be cpu, cuda or cuda:N"), ("cuda:-1", "got 'cuda:-1'"), ("cuda", "opened")],
+)
+def test_an_unknown_or_absent_device_is_refused(tmp_path, device, message):
+    no_library = {"TILEWRIGHT_CUDA_LIBRARY": tmp_path / "absent.so"}
+    result = bbh("run", "full", "-o", tmp_path / "run", "--device", device, env=no_library, status=2)
+    assert message in result.err
+    assert not (tmp_path / "run").exists()
