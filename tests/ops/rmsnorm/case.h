@@ -18,7 +18,9 @@ struct NormBackend {
   std::function<decltype(rmsnorm_backward)> backward = rmsnorm_backward;
 
   Context context(int threads = 2) const { return {.threads = threads, .max_isa = level}; }
-  friend void PrintTo(const NormBackend& backend, std::ostream* out) { *out << backend.name; }
+  friend std::ostream& operator<<(std::ostream& out, const NormBackend& backend) {
+    return out << backend.name;
+  }
 };
 
 struct NormCase {

@@ -124,7 +124,8 @@ __global__ void __launch_bounds__(kMaxTeam) differentiate(const __grid_constant_
       }
       write_span<T>(p, share, row, terms, r, along, dweight);
       if (spanned || ends) share.template write<float>(p.sums, part, dweight);
-      if ((first -= team.span) < 0) break;
+      if (first == 0) break;
+      first -= team.span;
       terms = read_terms<T>(p, share_at(first), row);
     }
   }

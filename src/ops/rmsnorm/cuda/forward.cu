@@ -125,7 +125,8 @@ __global__ void __launch_bounds__(kMaxTeam) normalize(const __grid_constant__ Fo
   const float r = p.in.inverse_rms(team.sum(squares, shared.of_warps));
   while (true) {
     write_span<T>(p, share_at(first), row, held, r);
-    if ((first -= team.span) < 0) break;
+    if (first == 0) break;
+    first -= team.span;
     held = share_at(first).template read_sum<T>(p.in, row);
   }
 }
