@@ -20,11 +20,15 @@ if ! probe=$("$benchmarks" --gtest_filter=-* 2>&1); then
   echo "gpu-check needs a GPU: ${probe#skipped: }" >&2
   exit 2
 fi
+device=$(echo "$probe" | sed -n 's/^device: //p')
+case $device in
+  *emulator) method="Results are checked at tiny sizes, and nothing is timed." ;;
+  *) method="Times are the best of 3 to 30 rounds, each on a cold L2 cache." ;;
+esac
 cat >"$report" <<END || exit 2
-# Tilewright on $(echo "$probe" | sed -n 's/^device: //p')
+# gpu-check: $device
 
-$(date -u '+%Y-%m-%d %H:%M UTC'). Times are the best of up to 30 rounds, each on a cold L2 cache.
-The emulator checks results at tiny sizes, and times nothing.
+$(date -u '+%Y-%m-%d %H:%M UTC'). $method
 
 ## Cases
 
