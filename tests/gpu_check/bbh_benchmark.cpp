@@ -63,9 +63,9 @@ TEST_F(Benchmark, BlackHoles) {
   ASSERT_TRUE(fs::create_directory(folder));
   std::ofstream(folder / "tiny.toml") << bbh::kTinyCase;
   const auto run = [&](const char* device, const char* end) {
-    EXPECT_TRUE(succeeds({program, "run", emulated() ? folder / "tiny.toml" : "full", "-o",
-                          folder / device, "--device", device, "--end-time", end,
-                          "--checkpoint-every", "0"}));
+    EXPECT_TRUE(
+        succeeds({program, "run", emulated() ? folder / "tiny.toml" : "full", "-o", folder / device,
+                  "--device", device, "--end-time", end, "--checkpoint-every", "0"}));
     return read_trajectory(folder / device);
   };
 

@@ -121,6 +121,8 @@ def test_quasi_circular_momenta_take_the_place_of_given_ones(tmp_path):
 )
 def test_an_unknown_or_absent_device_is_refused(tmp_path, device, message):
     no_library = {"TILEWRIGHT_CUDA_LIBRARY": tmp_path / "absent.so"}
-    result = bbh("run", "full", "-o", tmp_path / "run", "--device", device, env=no_library, status=2)
+    result = bbh(
+        "run", "full", "-o", tmp_path / "run", "--device", device, env=no_library, status=2
+    )
     assert message in result.err
     assert not (tmp_path / "run").exists()
