@@ -46,7 +46,7 @@ lint: build-checked
 	$(BIN)/ruff check
 	$(BIN)/mypy
 	@$(CLANG_FORMAT) --dry-run --Werror $(CXX_FILES)
-	$(BIN)/python tools/clang_tidy.py $(CLANG_TIDY) build/release
+	$(BIN)/python tools/clang_tidy.py $(CLANG_TIDY) build/release $(CACHE)/clang-tidy
 
 test-cpp: build-checked
 	$(CTEST) build/release --label-exclude slow
