@@ -147,7 +147,8 @@ add_library(tilewright_references OBJECT EXCLUDE_FROM_ALL
 tilewright_configure(tilewright_references)
 
 if(with_cuda)
-  tilewright_cuda_objects(cuda_runtime SOURCES gpu/cuda_runtime.cpp gpu/put.cu)
+  tilewright_cuda_objects(cuda_runtime SOURCES gpu/cuda_runtime.cpp gpu/put.cu
+    gpu/$<IF:$<TARGET_EXISTS:CUDA::cublas>,cublas,no_cublas>.cpp)
   tilewright_kernel_library(tilewright_cuda)
   target_link_libraries(tilewright_cuda PRIVATE cuda_runtime CUDA::cudart_static)
   set_target_properties(tilewright_cuda PROPERTIES OUTPUT_NAME tilewright_cuda-${PROJECT_VERSION})

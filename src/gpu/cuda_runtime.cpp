@@ -40,12 +40,6 @@ void require(cudaError_t status, const char* doing, size_t bytes = 0) {
 
 cudaStream_t native(Stream stream) { return static_cast<cudaStream_t>(stream); }
 
-int current_device() {
-  int device = 0;
-  require(cudaGetDevice(&device), "name the current device");
-  return device;
-}
-
 std::vector<Facts> find_devices() {
   int count = 0;
   require(cudaGetDeviceCount(&count), "find a driver and a GPU");
@@ -86,6 +80,12 @@ cudaMemPool_t create_pool(int device) {
 class CudaRuntime final : public Runtime {
  public:
   std::span<const Facts> devices() const override { return devices_; }
+
+  int current_device() override {
+    int device = 0;
+    require(cudaGetDevice(&device), "name the current device");
+    return device;
+  }
 
   int exchange_device(int device) override {
     const int previous = current_device();
@@ -183,6 +183,12 @@ class CudaRuntime final : public Runtime {
     require(cudaStreamEndCapture(native(stream), &graph->nodes), "end a capture");
     require(cudaGraphInstantiate(&graph->executable, graph->nodes), "instantiate a graph");
     return graph;
+  }
+
+  bool is_capturing(Stream stream) override {
+    cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+    require(cudaStreamIsCapturing(native(stream), &status), "tell whether a stream is captured");
+    return status != cudaStreamCaptureStatusNone;
   }
 
   void replay(Graph& graph, Stream stream) override {

@@ -218,6 +218,11 @@ TILEWRIGHT_DEVICE float widen(Float16 value) {
   return wide;
 }
 
+// dp4a: `sum` plus the four products of unsigned bytes.
+TILEWRIGHT_DEVICE uint32_t dot_bytes(uint32_t a, uint32_t b, uint32_t sum) {
+  return __dp4a(a, b, sum);
+}
+
 // To nearest, with ties away from zero.
 TILEWRIGHT_DEVICE float round_to_tf32(float value) {
   uint32_t bits;

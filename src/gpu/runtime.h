@@ -40,6 +40,7 @@ class Runtime {
   virtual ~Runtime() = default;
 
   virtual std::span<const Facts> devices() const = 0;
+  virtual int current_device() = 0;
   // Makes `device` current, and returns the one that was.
   virtual int exchange_device(int device) = 0;
 
@@ -73,6 +74,7 @@ class Runtime {
 
   // Records what `work` queues on `stream`, without running it.
   virtual std::shared_ptr<Graph> capture(Stream stream, const std::function<void()>& work) = 0;
+  virtual bool is_capturing(Stream stream) = 0;
   virtual void replay(Graph& graph, Stream stream) = 0;
 };
 

@@ -30,6 +30,7 @@ endfunction()
 # The emulator, with gpu::Runtime. It is shared, so that a process has one however many of its
 # parts have kernels.
 tilewright_emulated_objects(emulated_put ${PROJECT_SOURCE_DIR}/src/gpu/put.cu)
+tilewright_emulated_objects(emulated_blas ${emulator}/blas.cu)
 tilewright_kernel_library(tilewright_emulator
   ${emulator}/accesses.cpp
   ${emulator}/allocation.cpp
@@ -41,7 +42,7 @@ tilewright_kernel_library(tilewright_emulator
   ${emulator}/shared_memory.cpp
   ${emulator}/warp_instructions.cpp)
 target_include_directories(tilewright_emulator PRIVATE ${tests})
-target_link_libraries(tilewright_emulator PRIVATE emulated_put)
+target_link_libraries(tilewright_emulator PRIVATE emulated_blas emulated_put)
 target_link_options(tilewright_emulator PRIVATE LINKER:-Bsymbolic-functions)
 target_compile_definitions(tilewright_emulator PRIVATE $<$<BOOL:${TILEWRIGHT_SANITIZE}>:TILEWRIGHT_SANITIZED>)
 
@@ -147,7 +148,7 @@ if(with_cuda)
 endif()
 
 tilewright_gpu_test(base
-  SOURCES gpu/call_test.cpp gpu/instructions_test.cu gpu/tiles_test.cu
+  SOURCES gpu/blas_test.cpp gpu/call_test.cpp gpu/instructions_test.cu gpu/tiles_test.cu
   EMULATED gpu/counters_test.cpp gpu/faults_test.cpp gpu/streams_test.cpp)
 tilewright_gpu_test(rmsnorm KERNELS rmsnorm
   SOURCES ops/rmsnorm/case.cpp ops/rmsnorm/forward_test.cpp ops/rmsnorm/backward_test.cpp ops/rmsnorm/cuda_test.cpp

@@ -31,7 +31,7 @@ namespace {
 
 using gpu::Event, gpu::Graph, gpu::Stream;
 
-thread_local int current_device = 0;
+thread_local int this_device = 0;
 thread_local int captures = 0;  // in progress
 
 // Where the host keeps one side of a copy.
@@ -58,12 +58,14 @@ class Emulator final : public gpu::Runtime {
 
   std::span<const gpu::Facts> devices() const override { return facts_; }
 
+  int current_device() override { return this_device; }
+
   int exchange_device(int device) override {
     if (device < 0 || device >= std::ssize(facts_)) {
       throw Error(Error::Kind::unsupported,
                   "CUDA cannot choose the device: invalid device ordinal");
     }
-    return std::exchange(current_device, device);
+    return std::exchange(this_device, device);
   }
 
   std::shared_ptr<std::byte> allocate(size_t bytes) override {
@@ -97,8 +99,8 @@ class Emulator final : public gpu::Runtime {
     const std::scoped_lock lock(mutex_);
     Queue& queue = queue_of(stream);
     const bool pooled = !queue.recording;
-    if (pooled) tally_.allocations += budgets_[current_device].borrow(bytes, model_.memory_bytes);
-    auto allocation = pooled ? std::make_shared<Allocation>(current_device, bytes) : take(bytes);
+    if (pooled) tally_.allocations += budgets_[this_device].borrow(bytes, model_.memory_bytes);
+    auto allocation = pooled ? std::make_shared<Allocation>(this_device, bytes) : take(bytes);
     queue.push([allocation] { allocation->open(); });
     loans_[allocation->address()] = {allocation, pooled};
     return allocation->address();
@@ -117,7 +119,7 @@ class Emulator final : public gpu::Runtime {
 
   void trim_pool() override {
     const std::scoped_lock lock(mutex_);
-    budgets_[current_device].trim();
+    budgets_[this_device].trim();
   }
 
   void copy(void* to, const void* from, size_t bytes, Stream stream) override {
@@ -141,7 +143,7 @@ class Emulator final : public gpu::Runtime {
 
   std::shared_ptr<void> create_stream() override {
     const std::scoped_lock lock(mutex_);
-    return {streams_.create(current_device), [this](Stream stream) {
+    return {streams_.create(this_device), [this](Stream stream) {
               const std::scoped_lock destroying(mutex_);
               streams_.destroy(stream);
             }};
@@ -208,6 +210,11 @@ class Emulator final : public gpu::Runtime {
     return std::make_shared<Graph>(std::make_shared<Recording>(std::move(*recording)));
   }
 
+  bool is_capturing(Stream stream) override {
+    const std::scoped_lock lock(mutex_);
+    return queue_of(stream).recording != nullptr;
+  }
+
   void replay(Graph& graph, Stream stream) override {
     const std::scoped_lock lock(mutex_);
     queue_of(stream).push([works = graph.works] {
@@ -228,10 +235,10 @@ class Emulator final : public gpu::Runtime {
            model_.shared_bytes);
     }
     Queue& queue = queue_of(stream);
-    if (queue.device != current_device) {
-      fail("a launch on device ", current_device, " has a stream of device ", queue.device);
+    if (queue.device != this_device) {
+      fail("a launch on device ", this_device, " has a stream of device ", queue.device);
     }
-    queue.push([this, launch = Launch{std::move(thread), grid, current_device}] {
+    queue.push([this, launch = Launch{std::move(thread), grid, this_device}] {
       ++tally_.launches;
       run_grid(launch, model_.reversed, counters_);
     });
@@ -254,7 +261,7 @@ class Emulator final : public gpu::Runtime {
 
   size_t memory_in_use() {
     const std::scoped_lock lock(mutex_);
-    return budgets_[current_device].in_use();
+    return budgets_[this_device].in_use();
   }
 
   Profile profile(const std::function<void()>& work) {
@@ -273,13 +280,13 @@ class Emulator final : public gpu::Runtime {
   }
 
  private:
-  Queue& queue_of(Stream stream) { return streams_.find(stream, current_device); }
+  Queue& queue_of(Stream stream) { return streams_.find(stream, this_device); }
 
   // Memory that counts against the device until its last owner lets go.
   std::shared_ptr<Allocation> take(size_t bytes) {
-    budgets_[current_device].take(bytes, model_.memory_bytes);
+    budgets_[this_device].take(bytes, model_.memory_bytes);
     ++tally_.allocations;
-    return {new Allocation(current_device, bytes), [this](const Allocation* allocation) {
+    return {new Allocation(this_device, bytes), [this](const Allocation* allocation) {
               const std::scoped_lock lock(mutex_);
               budgets_[allocation->device()].release(allocation->size());
               delete allocation;

@@ -137,6 +137,11 @@ uint32_t pack(float first, float second) {
 inline float widen(BFloat16 value) { return to_float(value); }
 inline float widen(Float16 value) { return to_float(value); }
 
+inline uint32_t dot_bytes(uint32_t a, uint32_t b, uint32_t sum) {
+  for (int bit = 0; bit < 32; bit += 8) sum += (a >> bit & 0xFF) * (b >> bit & 0xFF);
+  return sum;
+}
+
 inline float round_to_tf32(float value) {
   if (!std::isfinite(value)) return value;
   return std::bit_cast<float>((std::bit_cast<uint32_t>(value) + 0x1000) & ~0x1FFFU);
