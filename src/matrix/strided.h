@@ -1,6 +1,8 @@
 // A matrix in the caller's memory, in any orientation.
 #pragma once
 
+#include <concepts>
+
 #include "core/integer.h"
 
 namespace tilewright::matrix {
@@ -21,7 +23,8 @@ struct Strided {
   TILEWRIGHT_INLINE Strided transposed() const {
     return {data, cols, rows, col_stride, row_stride};
   }
-  TILEWRIGHT_INLINE operator Strided<const T>() const {
+  template <std::same_as<const T> Const>
+  TILEWRIGHT_INLINE operator Strided<Const>() const {
     return {data, rows, cols, row_stride, col_stride};
   }
 };

@@ -1,26 +1,18 @@
 #include "ops/emulated_gemm/magnitudes.h"
 
-#include <cmath>
-
 #include "core/parallel.h"
 #include "matrix/gemm.h"
-#include "ops/emulated_gemm/cpu/stages.h"
+#include "ops/emulated_gemm/error_model.h"
 #include "simd/standard_arithmetic.h"
 
 namespace tilewright::emulation {
 namespace {
 
-// G is made in cubes of this side, which take 64 MiB. An f32 sum of that length loses 2^-13.
-constexpr int64_t kSide = 2048;
+// G is made in cubes of this side, which take 64 MiB.
+constexpr int64_t kSide = kMagnitudeDepth;
 
 // A value takes about as long in these scalar loops as this many flops.
 constexpr double kFlopsPerValue = 256;
-
-double magnitude(double x, const Power& unit) {
-  constexpr uint64_t kBf16Bits = ~uint64_t{0} << 45;
-  const double y = std::max(std::abs(x) * unit.first * unit.second, x != 0 ? kFaint : 0);
-  return std::bit_cast<double>(std::bit_cast<uint64_t>(y) & kBf16Bits);
-}
 
 // Runs body(i) for each i in [0, count), where each covers `values` values.
 void for_each(const Context& context, int64_t count, int64_t values, const auto& body) {
@@ -51,8 +43,8 @@ class Magnitudes {
     for_each(context, from.rows, from.cols, [&](int64_t row) {
       for (int64_t col = 0; col < from.cols; ++col) {
         // A line that is not finite spoils only its own entries, which nobody looks at.
-        const auto y = static_cast<float>(magnitude(from(row, col), units[along_k_ ? row : col]));
-        values_[row * from.cols + col].bits = std::bit_cast<uint32_t>(y) >> 16;
+        values_[row * from.cols + col].bits =
+            magnitude_bits(from(row, col), units[along_k_ ? row : col]);
       }
     });
     const bool plain = along_k_ == (form == matrix::Form::plain);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <numeric>
 #include <ranges>
 
@@ -94,18 +93,11 @@ Basis make_basis(int count) {
   }
 
   const Wide limit = product.less_one().over(2).first.times(1023).over(1024).first;
-  basis.limit_bits = limit.length();
-  basis.limit_top = limit.field(basis.limit_bits, 64);
+  basis.limit = {limit.length(), limit.field(limit.length(), 64)};
   return basis;
 }
 
 }  // namespace
-
-int Basis::headroom(uint64_t squares) const {
-  const int zeros = std::countl_zero(squares);
-  const int doublings = limit_bits - (64 - zeros) - (squares << zeros > limit_top ? 1 : 0);
-  return doublings >> 1;
-}
 
 const Basis& basis_of(int count) {
   static const auto all = [] {

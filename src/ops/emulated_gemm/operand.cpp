@@ -1,12 +1,9 @@
 #include "ops/emulated_gemm/operand.h"
 
-#include <cmath>
-
 #include "core/cpu.h"
 #include "core/dispatch.h"
 #include "core/parallel.h"
 #include "ops/emulated_gemm/cpu/stages.h"
-#include "ops/emulated_gemm/moduli.h"
 #include "simd/standard_arithmetic.h"
 
 namespace tilewright::emulation {
@@ -30,12 +27,8 @@ void measure_lines(const LineStages& stages, Lines values, Line* lines) {
 
   double first[kLinesAcross] = {}, second[kLinesAcross] = {};
   for (int i = 0; i < values.rows; ++i) {
-    Line& line = lines[i];
-    line.finite = std::isfinite(largest[i]);
-    if (!line.finite || largest[i] == 0) continue;
-    line.largest = largest[i];
-    line.exponent = static_cast<std::int16_t>(std::ilogb(largest[i]) + 1);
-    line.lowest_bit = static_cast<std::int16_t>(std::ilogb(finest[i]));
+    const Line& line = lines[i] = line_with(largest[i], finest[i]);
+    if (line.is_zero()) continue;
     const Power power(kMeasureBits - line.exponent);
     first[i] = power.first;
     second[i] = power.second;
@@ -46,7 +39,7 @@ void measure_lines(const LineStages& stages, Lines values, Line* lines) {
     const int64_t length = std::min(kExactSumLength, values.cols - start);
     stages.moments(values.block(0, start, values.rows, length), {first, second}, sums, squares);
     for (int i = 0; i < values.rows; ++i) {
-      if (lines[i].largest == 0) continue;
+      if (lines[i].is_zero()) continue;
       lines[i].sum += static_cast<int64_t>(sums[i]);
       lines[i].squares += static_cast<int64_t>(squares[i]);
     }
@@ -79,20 +72,6 @@ Operands measure(const Problem& problem, const Context& context) {
   for (Operand* operand : {&operands.a, &operands.b})
     operand->widest = std::ranges::max(operand->lines, {}, &Line::largest);
   return operands;
-}
-
-Scale scale_of(const Method& method, const Operand& operand, const Line& line) {
-  if (line.is_zero() || method.terms == 0) return {};
-  if (method.scheme == EmulationScheme::classic) return {-operand.widest.exponent};
-  if (method.scheme == EmulationScheme::slices) {
-    // The leading digit may be carried into, so it must start at 127 or less.
-    const bool crowded = std::ldexp(line.largest, 7 - line.exponent) > 127;
-    return {8 * method.terms - 1 - line.exponent - (crowded ? 1 : 0)};
-  }
-  // No integer exceeds 2^g v, so by Cauchy-Schwarz no entry of the product exceeds the limit. Where
-  // 2^g v is a fraction, rounding up could pass it.
-  const int g = basis_of(method.terms).headroom(line.squares);
-  return {g + kMeasureBits - line.exponent, g < 0};
 }
 
 }  // namespace tilewright::emulation

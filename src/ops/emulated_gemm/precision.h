@@ -1,13 +1,4 @@
-// How large a method's error can be, and the fewest moduli that keep it small.
-//
-// Divide each line by its 2^exponent, and let delta bound what its values lose on becoming
-// integers. Before the last rounding, entry (i, j) is then off by at most
-//
-//   E = delta_i |y_j|_1 + delta_j |y_i|_1 + k delta_i delta_j.
-//
-// That is compared with a lower bound of |A| |B|. For even data one comes free, from the lines'
-// means mu and deviations sigma: the sum of |y_i| |y_j| is at least k (mu_i mu_j - sigma_i
-// sigma_j). Other data costs one bf16 product (magnitudes.h).
+// The error model (error_model.h) applied on the CPU: the fewest moduli, or a method's bound.
 #pragma once
 
 #include "ops/emulated_gemm/operand.h"

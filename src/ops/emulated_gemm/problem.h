@@ -15,7 +15,18 @@ inline constexpr int kMaxSplits = 16;  // four 32-bit words of digits
 // C is finished, and handed to FP64, in squares of this side. It is the same on every level.
 inline constexpr int kBlock = 64;
 
+// 2^this lifts any sum of digits that is not 0 above 1, so that scaling it rounds once.
+inline constexpr int kLiftBits = 400;
+
+// The most products that FP64 sums before it starts to keep what it loses (fall_back.h).
+inline constexpr int kMaxChain = 32;
+
 using Lines = matrix::Strided<const double>;  // [lines, k]
+
+TILEWRIGHT_INLINE constexpr bool runs_along_k(Lines lines) {
+  return greater(lines.col_stride, -lines.col_stride) <=
+         greater(lines.row_stride, -lines.row_stride);
+}
 
 struct Method {
   EmulationScheme scheme;
@@ -23,13 +34,15 @@ struct Method {
   bool prune;
 
   // That an entry of C keeps: one per modulus, or one for each i + j whose digits i and j meet.
-  int sums() const { return scheme == EmulationScheme::classic && !prune ? 2 * terms - 1 : terms; }
+  constexpr int sums() const {
+    return scheme == EmulationScheme::classic && !prune ? 2 * terms - 1 : terms;
+  }
   int products() const {
     if (scheme == EmulationScheme::crt) return terms;
     return sums() == terms ? terms * (terms + 1) / 2 : terms * terms;
   }
   // Of the digits.
-  double base() const { return scheme == EmulationScheme::classic ? 254 : 256; }
+  constexpr double base() const { return scheme == EmulationScheme::classic ? 254 : 256; }
 };
 
 struct Problem {
@@ -38,12 +51,12 @@ struct Problem {
   double alpha, beta;
   Triangle triangle;
 
-  int64_t m() const { return c.rows; }
-  int64_t n() const { return c.cols; }
-  int64_t k() const { return a.cols; }
+  constexpr int64_t m() const { return c.rows; }
+  constexpr int64_t n() const { return c.cols; }
+  constexpr int64_t k() const { return a.cols; }
 
   // Whether any of the entries [row, row + rows) x [col, col + cols) is to be written.
-  bool wants(int64_t row, int64_t col, int64_t rows = 1, int64_t cols = 1) const {
+  constexpr bool wants(int64_t row, int64_t col, int64_t rows = 1, int64_t cols = 1) const {
     if (triangle == Triangle::upper) return row < col + cols;
     return triangle == Triangle::both || col < row + rows;
   }

@@ -161,17 +161,17 @@ TEST(Moduli, AreThePublishedOnes) {
   EXPECT_EQ(basis.moduli[31], 107);
   EXPECT_EQ(basis.limbs, kMaxLimbs);
   // log2 P is 63.6, 117.8 and 155.4.
-  EXPECT_EQ(basis_of(8).limit_bits, 63);
-  EXPECT_EQ(basis_of(15).limit_bits, 117);
-  EXPECT_EQ(basis_of(20).limit_bits, 155);
+  EXPECT_EQ(basis_of(8).limit.bits, 63);
+  EXPECT_EQ(basis_of(15).limit.bits, 117);
+  EXPECT_EQ(basis_of(20).limit.bits, 155);
 }
 
 TEST(Moduli, HeadroomIsTight) {
   constexpr uint64_t kLimit = (256 * 255 - 1) / 2 * 1023 / 1024;
-  EXPECT_EQ(basis_of(2).headroom(kLimit), 0);
-  EXPECT_EQ(basis_of(2).headroom(kLimit + 1), -1);
-  EXPECT_EQ(basis_of(2).headroom(kLimit / 16), 2);
-  EXPECT_EQ(basis_of(2).headroom(kLimit / 16 + 1), 1);
+  EXPECT_EQ(basis_of(2).limit.headroom(kLimit), 0);
+  EXPECT_EQ(basis_of(2).limit.headroom(kLimit + 1), -1);
+  EXPECT_EQ(basis_of(2).limit.headroom(kLimit / 16), 2);
+  EXPECT_EQ(basis_of(2).limit.headroom(kLimit / 16 + 1), 1);
 }
 
 TEST(EmulationPlan, MemoryIsBounded) {

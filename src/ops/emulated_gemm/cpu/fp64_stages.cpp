@@ -2,6 +2,7 @@
 // every level has a fused multiply-add, and all must round alike.
 #include "core/dispatch.h"
 #include "ops/emulated_gemm/cpu/stages.h"
+#include "ops/emulated_gemm/line.h"
 #include "simd/exact_doubles.h"
 
 namespace tilewright::emulation {
@@ -11,8 +12,7 @@ using simd::Doubles;
 constexpr int kLanes = simd::kDoubleLanes;
 
 void join_digits(const BlockSums& from, const Series& series, double* to) {
-  // Lifts any sum that is not 0 above 1, so that scaling it rounds once.
-  constexpr double kLift = 0x1p400, kLiftBits = 400;
+  constexpr double kLift = two_to(kLiftBits);
   for (int row = 0; row < from.rows; ++row) {
     for (int col = 0; col < from.cols; col += kLanes) {
       const int at = row * kBlock + col;

@@ -3,6 +3,7 @@
 // All is exact up to one last rounding, so it does not matter which steps the level fuses.
 #include "core/dispatch.h"
 #include "ops/emulated_gemm/cpu/stages.h"
+#include "ops/emulated_gemm/limbs.h"
 #include "simd/exact_doubles.h"
 
 namespace tilewright::emulation {
@@ -11,36 +12,8 @@ namespace {
 using simd::Doubles;
 using simd::nearest_integer;
 
-constexpr double kRadix = 0x1p40;
-static_assert(kRadix == int64_t{1} << kLimbBits);
-
 // The next four rows. The moduli's streams are too many and too short for the hardware to follow.
 constexpr int kFetchAhead = 4 * kBlock;
-
-// The integer with these limbs, each at most half the radix but for the first, rounded to nearest.
-//
-// Horner's rule is exact until a sum first loses something. All later limbs together are less than
-// one unit of that loss, so they can only break a tie, and their sign is all that is needed of
-// them.
-template <int Limbs>
-TILEWRIGHT_INLINE Doubles rounded(const Doubles (&z)[Limbs]) {
-  if constexpr (Limbs == 1) return z[0];
-  if constexpr (Limbs == 2) return z[0] * kRadix + z[1];
-  Doubles sum = z[0], lost{}, later{};
-#pragma GCC unroll 7
-  for (int t = 1; t < Limbs - 1; ++t) {
-    const Doubles limb = t == 1 ? z[t] : lost == 0 ? z[t] : Doubles{};
-    const Doubles next = sum * kRadix + limb, loss = limb - (next - sum * kRadix);
-    later = t == 1 ? later : later * kRadix + (z[t] - limb);
-    lost = t == 1 ? loss : lost * kRadix + loss;
-    sum = next;
-  }
-  later = Limbs == 3 ? z[Limbs - 1] : later * kRadix + z[Limbs - 1];
-  // A loss has 40 bits at most, so this is less than its unit and more than its last bit.
-  const Doubles nudge = simd::abs(lost) * (kRadix * 0x1p-45);
-  const Doubles tail = lost == 0 ? later : simd::clamp(later, -1, 1) * nudge;
-  return sum * kRadix + (lost * kRadix + tail);
-}
 
 // Two rows' even and odd columns go together. That is enough sums to keep both pipes busy, and
 // enough separate chains to hide the latency of the steps after them.

@@ -1,7 +1,5 @@
 #include "ops/emulated_gemm/cpu/scheme.h"
 
-#include <cmath>
-
 #include "matrix/int8_levels.h"
 
 namespace tilewright::emulation {
@@ -44,9 +42,10 @@ Scheme::Side::Side(const Method& method, const Operand& operand, int digit_bits,
       shifts(round_up(values.rows, kBlock)),
       first(shifts.size()),
       second(shifts.size()) {
+  const Scaler scaler(method);
   for (int64_t i = 0; i < values.rows; ++i) {
     const Line& line = operand.lines[i];
-    const Scale scale = scale_of(method, operand, line);
+    const Scale scale = scaler.of(line, operand.widest);
     const Power power(scale.shift);
     shifts[i] = scale.shift;
     first[i] = power.first;
@@ -63,8 +62,7 @@ Scheme::Side::Side(const Method& method, const Operand& operand, int digit_bits,
     for (int i = 0; i < method.terms; ++i)
       moduli[i] = make_modulus(basis_of(method.terms).moduli[i], words, digit_bits, offset);
   } else if (method.scheme == EmulationScheme::classic) {
-    const Line& widest = operand.widest;
-    steps[0] = (widest.is_zero() ? 1 : std::ldexp(widest.largest, -widest.exponent)) / 127;
+    steps[0] = leading_step(operand.widest);
     for (int i = 1; i < method.terms; ++i) steps[i] = steps[i - 1] / method.base();
   }
 }

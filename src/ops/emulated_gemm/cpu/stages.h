@@ -9,10 +9,6 @@
 
 namespace tilewright::emulation {
 
-TILEWRIGHT_INLINE bool runs_along_k(Lines lines) {
-  return __builtin_llabs(lines.col_stride) <= __builtin_llabs(lines.row_stride);
-}
-
 // Arrays with an entry per line have room for a multiple of kBlock.
 struct Scales {
   const double *first, *second;       // the factors of a Power
@@ -98,8 +94,6 @@ struct Series {
 struct JoinStages {
   void (*join_residues)(const BlockSums& from, const Basis& basis, double* to);
 };
-
-inline constexpr int kMaxChain = 32;
 
 struct Fp64Stages {
   void (*join_digits)(const BlockSums& from, const Series& series, double* to);
