@@ -34,6 +34,7 @@ add_library(tilewright_drivers OBJECT
   matrix/triangular.cpp
   ops/attention/attention.cpp
   ops/emulated_gemm/emulated_gemm.cpp
+  ops/emulated_gemm/hpc101.cpp
   ops/emulated_gemm/magnitudes.cpp
   ops/emulated_gemm/moduli.cpp
   ops/emulated_gemm/operand.cpp
@@ -42,6 +43,7 @@ add_library(tilewright_drivers OBJECT
   ops/emulated_gemm/cpu/driver.cpp
   ops/emulated_gemm/cpu/fp64.cpp
   ops/emulated_gemm/cpu/scheme.cpp
+  ops/emulated_gemm/cuda/plan.cpp
   ops/gdn/causal_conv1d.cpp
   ops/gdn/gated_delta_rule.cpp
   ops/gdn/plan.cpp
@@ -156,3 +158,11 @@ endif()
 
 tilewright_kernels(rmsnorm SOURCES ops/rmsnorm/cuda/forward.cu ops/rmsnorm/cuda/backward.cu)
 tilewright_kernels(gdn SOURCES ops/gdn/cuda/conv.cu ops/gdn/cuda/rule.cu)
+tilewright_kernels(gemm NO_FMA SOURCES
+  ops/emulated_gemm/cuda/choose.cu
+  ops/emulated_gemm/cuda/driver.cpp
+  ops/emulated_gemm/cuda/fall_back.cu
+  ops/emulated_gemm/cuda/join.cu
+  ops/emulated_gemm/cuda/measure.cu
+  ops/emulated_gemm/cuda/product.cu
+  ops/emulated_gemm/cuda/split.cu)

@@ -32,6 +32,7 @@ add_library(test_objects OBJECT
   ops/emulated_gemm/case.cpp
   ops/emulated_gemm/automatic_test.cpp
   ops/emulated_gemm/schemes_test.cpp
+  ops/emulated_gemm/on_cpu.cpp
   ops/emulated_gemm/rules_test.cpp
   ops/gdn/conv_test.cpp
   ops/gdn/cpu_test.cpp

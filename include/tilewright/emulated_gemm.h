@@ -1,8 +1,8 @@
 // FP64 matrix products from exact INT8 products:  C = alpha A B + beta C.
 //
-// The result has the same bits on every level and for any number of threads. Tensors are f64 with
-// any strides, so a transposition is a swap of strides. C must not overlap A or B. As in BLAS,
-// beta = 0 does not read C, and alpha = 0 reads neither A nor B.
+// The result has the same bits on every level, on a GPU, and for any number of threads. Tensors are
+// f64 with any strides, so a transposition is a swap of strides. C must not overlap A or B. As in
+// BLAS, beta = 0 does not read C, and alpha = 0 reads neither A nor B.
 #pragma once
 
 #include <optional>
@@ -30,8 +30,10 @@ struct EmulatedGemmInfo {
 };
 
 struct EmulatedGemmOutputs {
-  Tensor c;                          // [m, n]
-  EmulatedGemmInfo* info = nullptr;  // where `terms` is given, its bound may cost one more product
+  Tensor c;  // [m, n]
+  // On the host, so a call on a GPU waits for its stream to fill it. Where `terms` is given, its
+  // bound may cost one more product.
+  EmulatedGemmInfo* info = nullptr;
 };
 
 enum class EmulationScheme : std::uint8_t {

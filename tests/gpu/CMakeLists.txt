@@ -156,3 +156,13 @@ tilewright_gpu_test(rmsnorm KERNELS rmsnorm
 tilewright_gpu_test(gdn KERNELS gdn
   SOURCES ops/gdn/conv_test.cpp ops/gdn/cuda_test.cpp ops/gdn/rule_case.cpp ops/gdn/rule_test.cpp
   EMULATED ops/gdn/cuda_counts_test.cpp)
+
+tilewright_gpu_test(gemm KERNELS gemm
+  SOURCES
+    ops/emulated_gemm/automatic_test.cpp
+    ops/emulated_gemm/case.cpp
+    ops/emulated_gemm/cuda_test.cpp
+    ops/emulated_gemm/on_gpu.cpp
+    ops/emulated_gemm/rules_test.cpp
+    ops/emulated_gemm/schemes_test.cpp
+  EMULATED ops/emulated_gemm/cuda_counts_test.cpp)

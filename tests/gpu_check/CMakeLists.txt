@@ -2,6 +2,7 @@
 set(benchmarks
   bbh_benchmark.cpp
   gdn_benchmark.cpp ../ops/gdn/rule_case.cpp
+  gemm_benchmark.cpp
   rmsnorm_benchmark.cpp
 )
 

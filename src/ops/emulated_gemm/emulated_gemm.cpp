@@ -7,6 +7,7 @@
 #include "matrix/strided_tensors.h"
 #include "ops/emulated_gemm/break_even.h"
 #include "ops/emulated_gemm/cpu/driver.h"
+#include "ops/emulated_gemm/cuda/driver.h"
 #include "ops/emulated_gemm/if_faster.h"
 #include "simd/standard_arithmetic.h"
 
@@ -40,18 +41,18 @@ void validate(const EmulatedGemmOptions& options) {
               "prune needs the scheme classic, got ", crt ? "crt" : "slices");
 }
 
-Problem problem_of(const EmulatedGemmInputs& inputs, const Tensor& output,
+Problem problem_of(const Checker& check, const EmulatedGemmInputs& inputs, const Tensor& output,
                    const EmulatedGemmOptions& options) {
   constexpr auto kAny = LastAxis::strided;
-  const Array a = kCheck.input("a", inputs.a, {DType::f64}, {{"m"}, {"k"}}, kAny);
+  const Array a = check.input("a", inputs.a, {DType::f64}, {{"m"}, {"k"}}, kAny);
   const int64_t m = a.shape[0], k = a.shape[1];
-  kCheck.that(k < kLengthLimit, "k must be less than 2^32, got ", k);
-  const Array b = kCheck.input("b", inputs.b, {DType::f64}, {{"k", k}, {"n"}}, kAny);
+  check.that(k < kLengthLimit, "k must be less than 2^32, got ", k);
+  const Array b = check.input("b", inputs.b, {DType::f64}, {{"k", k}, {"n"}}, kAny);
   const int64_t n = b.shape[1];
-  const MutableArray c = kCheck.output("c", output, {DType::f64}, {{"m", m}, {"n", n}}, kAny);
-  kCheck.that(options.triangle == Triangle::both || m == n,
-              "c must be square to have a triangle, got shape ", c.shape);
-  const Writes writes(kCheck, "c", c);
+  const MutableArray c = check.output("c", output, {DType::f64}, {{"m", m}, {"n", n}}, kAny);
+  check.that(options.triangle == Triangle::both || m == n,
+             "c must be square to have a triangle, got shape ", c.shape);
+  const Writes writes(check, "c", c);
   writes.apart_from("a", a);
   writes.apart_from("b", b);
 
@@ -74,7 +75,6 @@ Problem problem_of(const EmulatedGemmInputs& inputs, const Tensor& output,
 
 EmulatedGemmInfo run(const Problem& problem, const EmulatedGemmOptions& options, bool wants_bound,
                      const Context& context) {
-  if (problem.m() == 0 || problem.n() == 0) return {};
   if (problem.k() == 0 || problem.alpha == 0) {
     scale_c(problem, context);
     return {};
@@ -93,7 +93,7 @@ EmulatedGemmInfo run(const Problem& problem, const EmulatedGemmOptions& options,
 bool emulate_if_faster(const EmulatedGemmInputs& inputs, const Tensor& c,
                        const EmulatedGemmOptions& options, const Context& context) {
   const simd::StandardArithmetic arithmetic;
-  const Problem problem = problem_of(inputs, c, options);
+  const Problem problem = problem_of(kCheck, inputs, c, options);
   const Isa isa = isa_for(context);
   if (problem.alpha == 0 || !beats_native(problem.m(), problem.n(), problem.k(), isa)) return false;
   // Our FP64 is slower than DGEMM, and one special value sends a whole strip of blocks to it.
@@ -109,15 +109,30 @@ bool emulate_if_faster(const EmulatedGemmInputs& inputs, const Tensor& c,
   return true;
 }
 
+void cuda::emulated_gemm_with(const Overrides& overrides, const EmulatedGemmInputs& inputs,
+                              const EmulatedGemmOutputs& outputs,
+                              const EmulatedGemmOptions& options, const Context& context) {
+  const simd::StandardArithmetic arithmetic;
+  validate(options);
+  const Checker check = kCheck.beside("a", inputs.a);
+  const Problem problem = problem_of(check, inputs, outputs.c, options);
+  const bool wants_info = outputs.info != nullptr, empty = problem.m() == 0 || problem.n() == 0;
+  EmulatedGemmInfo info;
+  if (!empty && check.on_cuda()) {
+    gpu::Call call(check, context);
+    TILEWRIGHT_FROM_CUDA(tilewright_cuda_emulated_gemm)(problem, options, overrides,
+                                                        wants_info ? &info : nullptr, call);
+  } else if (!empty) {
+    info = run(problem, options, wants_info, context);
+  }
+  if (wants_info) *outputs.info = info;
+}
+
 }  // namespace emulation
 
 void emulated_gemm(const EmulatedGemmInputs& inputs, const EmulatedGemmOutputs& outputs,
                    const EmulatedGemmOptions& options, const Context& context) {
-  const simd::StandardArithmetic arithmetic;
-  emulation::validate(options);
-  const emulation::Problem problem = emulation::problem_of(inputs, outputs.c, options);
-  const EmulatedGemmInfo info = emulation::run(problem, options, outputs.info != nullptr, context);
-  if (outputs.info != nullptr) *outputs.info = info;
+  emulation::cuda::emulated_gemm_with({}, inputs, outputs, options, context);
 }
 
 }  // namespace tilewright

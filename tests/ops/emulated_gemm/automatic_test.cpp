@@ -7,25 +7,12 @@
 namespace tilewright::emulation {
 namespace {
 
-class Automatic : public test::OnLevel {
+class Automatic : public OnTarget {
  protected:
   static EmulatedGemmInfo check(const Case& operands) {
     const Result result = operands.run_and_compare({}, context(3));
     EXPECT_TRUE(operands.keeps_guarantee(result));
     return result.info;
-  }
-
-  // Columns of A grow by up to 2^spread where rows of B shrink, which no scale per line undoes.
-  // Only the first `rows` rows of A are like that.
-  Case scaled_inside(int m, int n, int k, int spread, int rows, int a_bits = 0, int b_bits = 0) {
-    const auto bits = [=](int64_t l) {
-      return static_cast<int>(2 * spread * l / (k - 1)) - spread;
-    };
-    return {m, n, k,
-            [&](int64_t row, int64_t l) {
-              return std::ldexp(fraction(random_), a_bits + (row < rows ? bits(l) : 0));
-            },
-            [&](int64_t, int64_t l) { return std::ldexp(fraction(random_), b_bits - bits(l)); }};
   }
 
   std::mt19937 random_{7};
@@ -66,21 +53,21 @@ TEST_P(Automatic, TriangularFactorsNeedNoFallBack) {
 }
 
 TEST_P(Automatic, FallsBackWhereNoModuliSuffice) {
-  const EmulatedGemmInfo info = check(scaled_inside(3, 5, 40, 40, 3));
+  const EmulatedGemmInfo info = check(Case::scaled_inside(3, 5, 40, 40, 3));
   EXPECT_EQ(info.terms, 0);
   EXPECT_EQ(info.fp64_entries, 15);
 }
 
 TEST_P(Automatic, LargeProductFallsBackByBlocks) {
-  const EmulatedGemmInfo info = check(scaled_inside(2100, 3, 9, 40, 1));
+  const EmulatedGemmInfo info = check(Case::scaled_inside(2100, 3, 9, 40, 1));
   EXPECT_GE(info.terms, 15);
   EXPECT_EQ(info.fp64_entries, kBlock * 3);
-  EXPECT_EQ(check(scaled_inside(70, 130, 9, 40, 1)).fp64_entries, kBlock * 130);
+  EXPECT_EQ(check(Case::scaled_inside(70, 130, 9, 40, 1)).fp64_entries, kBlock * 130);
 }
 
 // Each product is a few units of the last subnormal bit, so rounding them one by one would show.
 TEST_P(Automatic, FallBackSurvivesUnderflow) {
-  EXPECT_GT(check(scaled_inside(2, 3, 60, 40, 2, -535, -535)).fp64_entries, 0);
+  EXPECT_GT(check(Case::scaled_inside(2, 3, 60, 40, 2, -535, -535)).fp64_entries, 0);
 }
 
 TEST_P(Automatic, FallBackSurvivesPartialSumsThatOverflow) {
@@ -136,7 +123,7 @@ TEST_P(Automatic, LargeVectors) {
   }
 }
 
-TILEWRIGHT_TEST_ON(kInt8Levels, Automatic);
+TILEWRIGHT_TEST_ON_TARGETS(Automatic);
 
 }  // namespace
 }  // namespace tilewright::emulation

@@ -48,9 +48,19 @@ Case Case::log_normal(int64_t m, int64_t n, int64_t k, double spread) {
   return {m, n, k, draw, draw};
 }
 
+Case Case::scaled_inside(int m, int n, int k, int spread, int rows, int a_bits, int b_bits) {
+  std::mt19937 random(7);
+  const auto bits = [=](int64_t l) { return static_cast<int>(2 * spread * l / (k - 1)) - spread; };
+  return {m, n, k,
+          [&](int64_t row, int64_t l) {
+            return std::ldexp(fraction(random), a_bits + (row < rows ? bits(l) : 0));
+          },
+          [&](int64_t, int64_t l) { return std::ldexp(fraction(random), b_bits - bits(l)); }};
+}
+
 Result Case::run(const Options& options, const Context& context) const {
   Result result{Buffer(DType::f64, {m(), n()}, 3), {}};
-  emulated_gemm({a, b}, {result.c.tensor(), &result.info}, options, context);
+  multiply_on({a, b}, {result.c.tensor(), &result.info}, options, context);
   return result;
 }
 
@@ -59,6 +69,10 @@ Result Case::run_and_compare(const Options& options, const Context& context) con
   EXPECT_TRUE(result.c == plain.c);
   EXPECT_EQ(result.info.terms, plain.info.terms);
   EXPECT_EQ(result.info.fp64_entries, plain.info.fp64_entries);
+  // Its last bits follow the order in which G was summed.
+  if (result.info.error_bound != plain.info.error_bound) {
+    EXPECT_NEAR(result.info.error_bound / plain.info.error_bound, 1, 0x1p-10);
+  }
   return result;
 }
 

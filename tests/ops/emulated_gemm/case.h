@@ -12,9 +12,32 @@ namespace tilewright::emulation {
 using Options = EmulatedGemmOptions;
 using test::Buffer;
 
-// The two VNNI widths have stages of their own, and avx512-bf16 has none.
-inline constexpr std::array kInt8Levels{Isa::portable, Isa::avx2,        Isa::avx2_vnni,
-                                        Isa::avx512,   Isa::avx512_vnni, Isa::amx};
+// The suites run on each target: a level, or the GPU. These three come from on_cpu.cpp or
+// on_gpu.cpp, whichever the program is linked with.
+using Target = std::optional<Isa>;
+std::vector<Target> targets();
+Context context_for(Target target, int threads);
+// emulated_gemm() on the host's tensors, wherever `context` says.
+void multiply_on(const EmulatedGemmInputs& inputs, const EmulatedGemmOutputs& outputs,
+                 const Options& options, const Context& context);
+
+class OnTarget : public testing::TestWithParam<Target> {
+ protected:
+  void SetUp() override {
+    if (GetParam() && GetParam() != isa_for(context())) {
+      GTEST_SKIP() << "this CPU lacks " << name(*GetParam()) << ", or TILEWRIGHT_ISA is below it";
+    }
+  }
+
+  static Context context(int threads = 2) { return context_for(GetParam(), threads); }
+};
+
+inline std::string target_label(const testing::TestParamInfo<Target>& info) {
+  return info.param ? test::level_label({*info.param, info.index}) : "cuda";
+}
+
+#define TILEWRIGHT_TEST_ON_TARGETS(suite) \
+  INSTANTIATE_TEST_SUITE_P(Level, suite, testing::ValuesIn(targets()), target_label)
 
 inline constexpr Context kPlainest{.threads = 1, .max_isa = Isa::portable};
 
@@ -36,6 +59,10 @@ struct Case {
   static Case of_fractions(int64_t m, int64_t n, int64_t k);
   // Fractions times e^(spread N(0, 1)).
   static Case log_normal(int64_t m, int64_t n, int64_t k, double spread);
+  // Columns of A grow by up to 2^spread where rows of B shrink, which no scale per line undoes.
+  // Only the first `rows` rows of A are like that.
+  static Case scaled_inside(int m, int n, int k, int spread, int rows, int a_bits = 0,
+                            int b_bits = 0);
 
   int64_t m() const { return a.shape()[0]; }
   int64_t n() const { return b.shape()[1]; }

@@ -12,7 +12,7 @@ using enum EmulationScheme;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-class Rules : public test::OnLevel {
+class Rules : public OnTarget {
  protected:
   static Buffer filled(int64_t m, int64_t n) { return Case::of_fractions(m, 1, n).a; }
 };
@@ -21,7 +21,7 @@ TEST_P(Rules, AlphaAndBetaFollowTheRoundedProduct) {
   const Case operands = Case::of_fractions(5, 19, 6);
   const Buffer product = operands.run({}, context()).c, before = filled(5, 19);
   Buffer c = before;
-  emulated_gemm({operands.a, operands.b}, {c.tensor()}, {.alpha = -0.3, .beta = 1.7}, context());
+  multiply_on({operands.a, operands.b}, {c.tensor()}, {.alpha = -0.3, .beta = 1.7}, context());
   for (int64_t at = 0; at < c.size(); ++at) {
     const volatile double scaled = -0.3 * product[at], kept = 1.7 * before[at];  // and not fused
     EXPECT_EQ(c[at], scaled + kept);
@@ -33,7 +33,7 @@ TEST_P(Rules, NothingToMultiplyOnlyScalesC) {
   for (const auto& [k, alpha] : {std::pair{4, 0.0}, {0, kInfinity}}) {
     const Case nans(Buffer(DType::f64, {3, k}), Buffer(DType::f64, {k, 70}));
     Buffer c = before;
-    emulated_gemm({nans.a, nans.b}, {c.tensor()}, {.alpha = alpha, .beta = 2}, context());
+    multiply_on({nans.a, nans.b}, {c.tensor()}, {.alpha = alpha, .beta = 2}, context());
     for (int64_t at = 0; at < c.size(); ++at) EXPECT_EQ(c[at], 2 * before[at]);
     const auto [zeros, info] = nans.run({.alpha = alpha}, context());  // over a C of NaN
     EXPECT_EQ(zeros.values(), std::vector<double>(3 * 70));
@@ -50,7 +50,7 @@ TEST_P(Rules, LargeSetOfStridesGivesTheSameBits) {
     for (int i = 0; i < 16; ++i) {
       test::LaidOut a(operands.a, test::kLayouts[i % 4]), b(operands.b, test::kLayouts[i / 4]);
       test::LaidOut c(Buffer(DType::f64, {18, 9}), test::kLayouts[(i + i / 4) % 4]);
-      emulated_gemm({a.tensor(), b.tensor()}, {c.tensor()}, options, context());
+      multiply_on({a.tensor(), b.tensor()}, {c.tensor()}, options, context());
       EXPECT_EQ(c.dense().values(), expected.values()) << i;
     }
   }
@@ -62,8 +62,8 @@ TEST_P(Rules, LargeTriangleLeavesTheOtherAlone) {
   for (const Triangle triangle : {Triangle::upper, Triangle::lower}) {
     for (const test::Layout layout : {test::Layout::dense, test::Layout::swapped}) {
       test::LaidOut c(Buffer(DType::f64, {130, 130}), layout);
-      emulated_gemm({operands.a, operands.b}, {c.tensor()}, {.terms = 5, .triangle = triangle},
-                    context());
+      multiply_on({operands.a, operands.b}, {c.tensor()}, {.terms = 5, .triangle = triangle},
+                  context());
       const Buffer got = c.dense();
       for (int at = 0; at < got.size(); ++at) {
         const bool inside =
@@ -114,7 +114,7 @@ TEST_P(Rules, ExtremeScalesIgnoreTheCallersModes) {
   EXPECT_TRUE(c == result.c);
 }
 
-TILEWRIGHT_TEST_ON(kInt8Levels, Rules);
+TILEWRIGHT_TEST_ON_TARGETS(Rules);
 
 TEST(EmulatedGemm, RefusesBadArguments) {
   Buffer square(DType::f64, {2, 2}), wide(DType::f64, {2, 3}), c = wide, f32(DType::f32, {2, 2});

@@ -15,7 +15,7 @@ using enum EmulationScheme;
 
 constexpr Options kOneOfEach[] = {{crt, 9}, {slices, 3}, {classic, 2}, {classic, 3, true}};
 
-class Schemes : public test::OnLevel {
+class Schemes : public OnTarget {
  protected:
   // The reported bound must hold, and be no more than `most`, so that it says something.
   static void check(const Case& operands, const Options& options, double most) {
@@ -152,7 +152,7 @@ TEST_P(Schemes, LargeClassicVectors) {
   EXPECT_GT(checked, 0);
 }
 
-TILEWRIGHT_TEST_ON(kInt8Levels, Schemes);
+TILEWRIGHT_TEST_ON_TARGETS(Schemes);
 
 TEST(Moduli, AreThePublishedOnes) {
   const Basis& basis = basis_of(kMaxModuli);

@@ -80,7 +80,10 @@ template <class T>
 T atomic_add(T* to, std::type_identity_t<T> value, Site site = {}) {
   // Integer sums wrap.
   using Sum = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-  return detail::update(to, site, [&](T old) { return static_cast<T>(Sum(old) + Sum(value)); });
+  return detail::update(to, site, [&](T old) {
+    const Sum sum = Sum(old) + Sum(value);
+    return static_cast<T>(sum);
+  });
 }
 
 template <class T>
