@@ -22,15 +22,20 @@ def _new_info(a: Tensor, options: Sequence[Any]) -> Tensor:
     return a.new_empty(4 if Options(*options).info else 0, dtype=torch.float64)
 
 
+def _fill(chosen: Tensor, info: Info) -> Tensor:
+    if chosen.numel():
+        chosen.copy_(torch.tensor(info, dtype=torch.float64, device="cpu"))
+    return chosen
+
+
 def _run(a: Tensor, b: Tensor, *options: Any) -> tuple[Tensor, Tensor]:
     c, info = kernels.multiply(a, b, None, Options(*options))
-    return c, a.new_tensor(info) if Options(*options).info else _new_info(a, options)
+    return c, _fill(_new_info(a, options), info)
 
 
 def _write(a: Tensor, b: Tensor, c: Tensor, chosen: Tensor, *options: Any) -> None:
     _, info = kernels.multiply(a, b, c, Options(*options))
-    if Options(*options).info:
-        chosen.copy_(a.new_tensor(info))
+    _fill(chosen, info)
 
 
 def _save(ctx: Any, inputs: Sequence[Any], output: tuple[Tensor, Tensor]) -> None:

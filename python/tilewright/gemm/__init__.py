@@ -67,7 +67,7 @@ def emulated_gemm(
     out: Any = None,
     return_info: bool = False,
 ) -> Any:
-    """alpha * a @ b + beta * out, with the same bits on every CPU and for any number of threads.
+    """alpha * a @ b + beta * out, with the same bits on every device and for any thread count.
 
     By default each entry of a @ b is within (sqrt(k) + 2) 2^-53 (|a| @ |b|) of the exact one. With
     torch, it has a backward: two more products with the same options.

@@ -113,10 +113,12 @@ class EmulatedGpus(TorchDispatchMode):
         self._bring_back()
         tensors = [x for x in tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
         devices = {x.device for x in tensors if x.is_cuda or x.ndim > 0}
-        if len(devices) > 1:
-            raise RuntimeError(f"{op} mixes {devices}")
         source = next(iter(devices), torch.device("cpu"))
         target = kwargs.get("device") or source
+        if op.overloadpacket is aten.copy_:
+            target, source = args[0].device, args[1].device
+        elif len(devices) > 1:
+            raise RuntimeError(f"{op} mixes {devices}")
         if "cuda" not in (source.type, target.type):
             return op(*args, **kwargs)
         crosses = tensors and source != target and not kwargs.get("non_blocking")
