@@ -67,6 +67,8 @@ add_library(tilewright_drivers OBJECT
   ops/hstu/cpu/scores.cpp
   ops/hstu/cpu/time_bias.cpp
   ops/int4_linear/linear.cpp
+  ops/int4_linear/pack.cpp
+  ops/int4_linear/packed.cpp
   ops/int4_linear/plan.cpp
   ops/int4_linear/validate.cpp
   ops/moe/moe.cpp
@@ -156,6 +158,7 @@ if(with_cuda)
   set_target_properties(tilewright_cuda PROPERTIES OUTPUT_NAME tilewright_cuda-${PROJECT_VERSION})
 endif()
 
+tilewright_kernels(linear SOURCES ops/int4_linear/cuda/linear.cu)
 tilewright_kernels(rmsnorm SOURCES ops/rmsnorm/cuda/forward.cu ops/rmsnorm/cuda/backward.cu)
 tilewright_kernels(gdn SOURCES ops/gdn/cuda/conv.cu ops/gdn/cuda/rule.cu)
 tilewright_kernels(gemm NO_FMA SOURCES

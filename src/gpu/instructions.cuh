@@ -208,6 +208,13 @@ TILEWRIGHT_DEVICE uint32_t pack(float first, float second) {
   return pair;
 }
 
+// a - b in each half, rounded to nearest even. Before sm_90 bf16 has only the fused form.
+TILEWRIGHT_DEVICE uint32_t subtract_bf16_pairs(uint32_t a, uint32_t b) {
+  constexpr uint32_t kMinusOnes = 0xBF80BF80;
+  asm("fma.rn.bf16x2 %0, %1, %2, %0;" : "+r"(a) : "r"(b), "r"(kMinusOnes));
+  return a;
+}
+
 TILEWRIGHT_DEVICE float widen(BFloat16 value) {
   return __uint_as_float(uint32_t{value.bits} << 16);
 }

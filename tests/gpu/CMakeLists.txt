@@ -150,6 +150,9 @@ endif()
 tilewright_gpu_test(base
   SOURCES gpu/blas_test.cpp gpu/call_test.cpp gpu/instructions_test.cu gpu/tiles_test.cu
   EMULATED gpu/counters_test.cpp gpu/faults_test.cpp gpu/streams_test.cpp)
+tilewright_gpu_test(linear KERNELS linear
+  SOURCES ops/int4_linear/cuda_test.cpp
+  EMULATED ops/int4_linear/cuda_counts_test.cpp)
 tilewright_gpu_test(rmsnorm KERNELS rmsnorm
   SOURCES ops/rmsnorm/case.cpp ops/rmsnorm/forward_test.cpp ops/rmsnorm/backward_test.cpp ops/rmsnorm/cuda_test.cpp
   EMULATED ops/rmsnorm/cuda_counts_test.cpp)

@@ -137,6 +137,14 @@ uint32_t pack(float first, float second) {
   }
 }
 
+// f32 has more than twice the digits, so rounding to it first changes nothing.
+inline uint32_t subtract_bf16_pairs(uint32_t a, uint32_t b) {
+  const auto half = [&](int shift) {
+    return std::bit_cast<float>(a >> shift << 16) - std::bit_cast<float>(b >> shift << 16);
+  };
+  return pack<BFloat16>(half(0), half(16));
+}
+
 inline float widen(BFloat16 value) { return to_float(value); }
 inline float widen(Float16 value) { return to_float(value); }
 
