@@ -33,6 +33,7 @@ add_library(tilewright_drivers OBJECT
   matrix/symmetric.cpp
   matrix/triangular.cpp
   ops/attention/attention.cpp
+  ops/attention/gpu_plan.cpp
   ops/emulated_gemm/emulated_gemm.cpp
   ops/emulated_gemm/hpc101.cpp
   ops/emulated_gemm/magnitudes.cpp
@@ -158,6 +159,7 @@ if(with_cuda)
   set_target_properties(tilewright_cuda PROPERTIES OUTPUT_NAME tilewright_cuda-${PROJECT_VERSION})
 endif()
 
+tilewright_kernels(attention SOURCES ops/attention/cuda/attention.cu)
 tilewright_kernels(linear SOURCES ops/int4_linear/cuda/linear.cu)
 tilewright_kernels(rmsnorm SOURCES ops/rmsnorm/cuda/forward.cu ops/rmsnorm/cuda/backward.cu)
 tilewright_kernels(gdn SOURCES ops/gdn/cuda/conv.cu ops/gdn/cuda/rule.cu)

@@ -150,6 +150,9 @@ endif()
 tilewright_gpu_test(base
   SOURCES gpu/blas_test.cpp gpu/call_test.cpp gpu/instructions_test.cu gpu/tiles_test.cu
   EMULATED gpu/counters_test.cpp gpu/faults_test.cpp gpu/streams_test.cpp)
+tilewright_gpu_test(attention KERNELS attention
+  SOURCES ops/attention/cuda_test.cpp
+  EMULATED ops/attention/cuda_counts_test.cpp)
 tilewright_gpu_test(linear KERNELS linear
   SOURCES ops/int4_linear/cuda_test.cpp
   EMULATED ops/int4_linear/cuda_counts_test.cpp)

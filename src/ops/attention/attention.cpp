@@ -11,6 +11,7 @@
 #include "core/dispatch.h"
 #include "core/parallel.h"
 #include "ops/attention/cpu/stages.h"
+#include "ops/attention/cuda/entry.h"
 #include "simd/denormals.h"
 
 namespace tilewright::attention {
@@ -204,18 +205,31 @@ class Worker {
 }  // namespace
 
 CacheLayer::CacheLayer(DType dtype, Isa isa, int kv_heads, int dk, int dv, int sliding_window,
-                       int64_t start)
+                       int64_t start, Device on)
     : kernel(Kernel::for_weights(dtype, isa)),
       heads(kv_heads),
       key_dim(dk),
       value_dim(dv),
       window(sliding_window),
+      device(on),
       offset_(start),
       key_bytes_(kPageTokens / kernel.panel_cols() * kernel.panel_bytes(dk)),
-      value_bytes_(ceil_div(dv, kernel.panel_cols()) * kernel.panel_bytes(kPageTokens)) {}
+      value_bytes_(ceil_div(dv, kernel.panel_cols()) * kernel.panel_bytes(kPageTokens)) {
+  if (device.kind != Device::Kind::cuda) return;
+  if (dtype != DType::bf16)
+    check.fail(Error::Kind::unsupported, "on a GPU, the cache must be bf16, got ", name(dtype));
+  head_shape_for(dk, dv);
+  key_bytes_ = int64_t{kPageTokens} * gpu_pitch(dk) * size_of(dtype);
+  value_bytes_ = int64_t{kPageTokens} * gpu_pitch(dv) * size_of(dtype);
+}
 
 void attend(const CacheLayer& cache, std::span<const Segment> segments, const Operands& operands,
             const Context& context) {
+  if (cache.device.kind == Device::Kind::cuda) {
+    gpu::Call on_gpu(check.beside("the cache", {.device = cache.device}), context);
+    return TILEWRIGHT_FROM_CUDA(tilewright_cuda_attention)(cache, {cache, segments, operands},
+                                                           operands, on_gpu);
+  }
   const Call call(cache, segments, operands, isa_for(context));
   const int threads = threads_for(context, call.flops);
   const int64_t partial_floats = call.partials * call.group * call.partial_stride();

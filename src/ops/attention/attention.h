@@ -2,6 +2,7 @@
 //
 // A page holds kPageTokens positions. Each head's keys and values lie in it as the B operands of
 // the two products, so they are read where they are, and nothing is packed but the queries.
+// A GPU's pages have the layout of gpu_plan.h instead, and may start out as anything.
 #pragma once
 
 #include <span>
@@ -15,8 +16,9 @@ inline constexpr int kPageTokens = 64;
 
 // One layer's place in the pages, which it shares with other layers. A fresh page must be zeros.
 struct CacheLayer {
-  // `dtype` is f32 or bf16.
-  CacheLayer(DType dtype, Isa isa, int kv_heads, int dk, int dv, int sliding_window, int64_t start);
+  // `dtype` is f32 or bf16, and bf16 on a GPU.
+  CacheLayer(DType dtype, Isa isa, int kv_heads, int dk, int dv, int sliding_window, int64_t start,
+             Device on = {});
 
   int64_t bytes() const { return heads * (key_bytes_ + value_bytes_); }
   matrix::PanelB keys(std::byte* page, int head) const {
@@ -33,6 +35,7 @@ struct CacheLayer {
   matrix::Kernel kernel;
   int heads, key_dim, value_dim;
   int window;  // the keys that a token sees, its own included; 0 for all
+  Device device;
 
  private:
   int64_t offset_, key_bytes_, value_bytes_;
@@ -59,8 +62,12 @@ struct Operands {
   float scale;  // positive
 };
 
-// The context's level must be the cache's.
+// The context's level must be the cache's. On a GPU it queues its work: rows and pages lie there,
+// and segments and their lists of pages on the host.
 void attend(const CacheLayer& cache, std::span<const Segment> segments, const Operands& operands,
             const Context& context);
+
+// The most that such a call borrows on a GPU, besides 8 bytes for each page.
+int64_t gpu_scratch_bytes(const CacheLayer& cache, int heads, int rows);
 
 }  // namespace tilewright::attention
