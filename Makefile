@@ -63,7 +63,7 @@ test-debug: test-tools
 # That brings an older huggingface_hub, which lacks the pytest plugin that the newer one announces.
 test-python: build-checked
 	$(BIN)/pytest -q
-	$(ON_EMULATOR) $(BIN)/pytest -q tests/python/cuda
+	$(ON_EMULATOR) $(BIN)/pytest -q tests/python/cuda -k 'not large'
 	oldest=$$($(CACHED) path transformers==5.17.0) && \
 	  PYTHONPATH=$$oldest $(BIN)/pytest -q --disable-plugin-autoload tests/python/patch/models
 

@@ -12,16 +12,21 @@ add_library(tilewright_drivers OBJECT
   llm/cache.cpp
   llm/engine.cpp
   llm/job.cpp
+  llm/linear.cpp
+  llm/memory.cpp
   llm/model.cpp
   llm/norm.cpp
   llm/prefixes.cpp
   llm/rope.cpp
   llm/sampler.cpp
   llm/step.cpp
+  llm/streamer.cpp
   llm/blocks/attention.cpp
   llm/blocks/combine.cpp
   llm/blocks/delta_net.cpp
   llm/blocks/feed_forward.cpp
+  llm/cpu/backend.cpp
+  llm/cuda/backend.cpp
   llm/gptq/calibration.cpp
   llm/gptq/hessian.cpp
   llm/gptq/rounding.cpp
@@ -161,6 +166,7 @@ endif()
 
 tilewright_kernels(attention SOURCES ops/attention/cuda/attention.cu)
 tilewright_kernels(linear SOURCES ops/int4_linear/cuda/linear.cu)
+tilewright_kernels(llm SOURCES llm/cuda/passes.cu)
 tilewright_kernels(rmsnorm SOURCES ops/rmsnorm/cuda/forward.cu ops/rmsnorm/cuda/backward.cu)
 tilewright_kernels(gdn SOURCES ops/gdn/cuda/conv.cu ops/gdn/cuda/rule.cu)
 tilewright_kernels(gemm NO_FMA SOURCES

@@ -58,10 +58,16 @@ class Linear:
 
 _Floats: TypeAlias = NDArray[np.float32]
 
+def free_gpu_bytes(device: int, /) -> int: ...
+
 class Block: ...
 
+class ModelLinear:
+    def packed_bytes(self) -> int: ...
+    def borrowed_bytes(self, rows: int, /) -> int: ...
+
 class Norm(Block):
-    def __init__(self, factors: _Floats, eps: float) -> None: ...
+    def __init__(self, factors: _Floats, eps: float, device: int) -> None: ...
 
 class Rope:
     def __init__(
@@ -75,12 +81,30 @@ class CacheLayout: ...
 class Inputs: ...
 
 class ModelBuilder:
-    def __init__(self, width: int, precision: int) -> None: ...
+    def __init__(self, width: int, precision: int, device: int) -> None: ...
+    def linear(self, arrays: dict[str, Any], options: dict[str, Any], /) -> ModelLinear: ...
+    def blank_linear(
+        self,
+        *,
+        dtype: str,
+        outputs: int,
+        inputs: int,
+        group_size: int = 0,
+        scale_type: str = "float32",
+        has_zeros: bool = False,
+        has_bias: bool = False,
+        has_groups: bool = False,
+    ) -> ModelLinear: ...
     def chain(self, blocks: list[Block]) -> Block: ...
     def sum(self, blocks: list[Block]) -> Block: ...
     def residual(self, branch: Block, scale: float) -> Block: ...
     def mlp(
-        self, *, gate_up: list[Linear], down: Linear, activation: int, gate: Linear | None
+        self,
+        *,
+        gate_up: list[ModelLinear],
+        down: ModelLinear,
+        activation: int,
+        gate: ModelLinear | None,
     ) -> Block: ...
     def experts(
         self,
@@ -92,11 +116,12 @@ class ModelBuilder:
         expert_scales: _Floats | None,
     ) -> Block: ...
     def key_value_cache(self, *, heads: int, key_dim: int, value_dim: int, window: int) -> int: ...
+    def attention_bytes(self, *, cache: int, heads: int, rows: int) -> int: ...
     def attention(
         self,
         *,
-        projections: list[Linear],
-        out: Linear,
+        projections: list[ModelLinear],
+        out: ModelLinear,
         cache: int,
         heads: int,
         scale: float,
@@ -111,34 +136,45 @@ class ModelBuilder:
     def latent_attention(
         self,
         *,
-        projections: list[Linear],
+        projections: list[ModelLinear],
         q_norm: Norm | None,
-        q_up: Linear | None,
+        q_up: ModelLinear | None,
         latent_norm: Norm,
-        key_up: list[Linear],
-        value_up: list[Linear],
-        out: Linear,
+        key_up: list[ModelLinear],
+        value_up: list[ModelLinear],
+        out: ModelLinear,
         scale: float,
         rope: Rope,
     ) -> Block: ...
     def delta_net(
         self,
         *,
-        projections: list[Linear],
+        projections: list[ModelLinear],
         conv: _Floats,
         a_log: _Floats,
         dt_bias: _Floats,
         norm: Norm,
-        out: Linear,
+        out: ModelLinear,
         key_heads: int,
         key_dim: int,
     ) -> Block: ...
-    def layer_input(self, *, index: int, gate: Linear, out: Linear, activation: int) -> Block: ...
-    def set_layer_inputs(self, *, table: Embedding, projection: Linear, norm: Norm) -> None: ...
+    def layer_input(
+        self, *, index: int, gate: ModelLinear, out: ModelLinear, activation: int
+    ) -> Block: ...
+    def set_layer_inputs(
+        self, *, table: Embedding, projection: ModelLinear, norm: Norm
+    ) -> None: ...
     def layout(self) -> CacheLayout: ...
     def inputs(self, embedding: Embedding) -> Inputs: ...
     def finish(
-        self, *, embedding: Embedding, layers: list[Block], norm: Norm, head: Linear, softcap: float
+        self,
+        *,
+        embedding: Embedding,
+        layers: list[Block],
+        streamed: list[tuple[Block, list[ModelLinear]]],
+        norm: Norm,
+        head: ModelLinear,
+        softcap: float,
     ) -> Model: ...
 
 class Model:

@@ -109,7 +109,8 @@ Tensor Arrays::operator[](const char* name) {
 }
 
 DType dtype_named(std::string_view dtype) {
-  for (const DType known : {DType::f64, DType::f32, DType::bf16, DType::f16, DType::i8}) {
+  for (const DType known :
+       {DType::f64, DType::f32, DType::bf16, DType::f16, DType::i8, DType::i32}) {
     if (name(known) == dtype) return known;
   }
   check.fail(Error::Kind::invalid_type, "no kernel takes ", dtype);

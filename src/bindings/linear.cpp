@@ -1,6 +1,5 @@
-#include "ops/int4_linear/linear.h"
+#include "bindings/linear.h"
 
-#include "bindings/arrays.h"
 #include "ops/int4_linear/problem.h"
 
 namespace tilewright::bindings {
@@ -11,15 +10,8 @@ using linear::Linear;
 
 void construct(Linear* self, const nb::dict& given_arrays, const nb::dict& given) {
   Arrays arrays(given_arrays);
-  linear::Weights weights{.matrix = arrays["matrix"],
-                          .inputs = 0,
-                          .scales = arrays.optional("scales"),
-                          .zeros = arrays.optional("zeros"),
-                          .groups = arrays.optional("groups"),
-                          .bias = arrays.optional("bias")};
+  const linear::Weights weights = read_weights(arrays, given);
   Precision precision = Precision::a16;
-  read_option(given, "inputs", weights.inputs);
-  read_option(given, "group_size", weights.group_size);
   read_option(given, "precision", precision);
   const Context context = read_context(given);
   const nb::gil_scoped_release unlocked;
@@ -40,6 +32,18 @@ void forward(const Linear& layer, const AnyArray& given_x, const AnyArray& given
 }
 
 }  // namespace
+
+linear::Weights read_weights(Arrays& arrays, const nb::dict& options) {
+  linear::Weights weights{.matrix = arrays["matrix"],
+                          .inputs = 0,
+                          .scales = arrays.optional("scales"),
+                          .zeros = arrays.optional("zeros"),
+                          .groups = arrays.optional("groups"),
+                          .bias = arrays.optional("bias")};
+  read_option(options, "inputs", weights.inputs);
+  read_option(options, "group_size", weights.group_size);
+  return weights;
+}
 
 void bind_linear(nb::module_& module) {
   nb::class_<Linear>(module, "Linear")

@@ -1,10 +1,13 @@
 // Putting a language model together, a block at a time, so that Python need hold only one tensor.
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "bindings/arrays.h"
+#include "bindings/linear.h"
 #include "core/cpu.h"
+#include "gpu/call.h"
 #include "llm/model.h"
 
 namespace tilewright::bindings {
@@ -25,11 +28,38 @@ Activation activation_numbered(int number) {
   return number == 0 ? Activation::silu : Activation::gelu_tanh;
 }
 
+// -1 is the CPU.
+Device device_numbered(int index) {
+  return index < 0 ? Device{} : Device{Device::Kind::cuda, index};
+}
+
 // What the blocks of one model share.
 struct Builder {
-  Builder(int stream_width, int precision)
+  Builder(int stream_width, int of_precision, int device)
       : width(stream_width),
-        layout{Precision(precision) == Precision::fp32 ? DType::f32 : DType::bf16, isa_for({})} {}
+        precision(Precision(of_precision)),
+        layout{precision == Precision::fp32 ? DType::f32 : DType::bf16, isa_for({}),
+               device_numbered(device)} {
+    check.that(precision != Precision::fp32 || !is_gpu(layout.device),
+               "precision must be a16 or a8 on a GPU, got fp32");
+  }
+
+  Linear pack(const nb::dict& given_arrays, const nb::dict& options) const {
+    Arrays arrays(given_arrays);
+    const linear::Weights weights = read_weights(arrays, options);
+    Linear::Home home = Linear::Home::device;
+    read_option(options, "home", home);
+    const Context context = read_context(options);
+    const nb::gil_scoped_release unlocked;
+    return {weights, precision, layout.device, home, context};
+  }
+
+  Linear blank(std::string_view dtype, int outputs, int inputs, int group_size,
+               std::string_view scale_type, bool has_zeros, bool has_bias, bool has_groups) const {
+    return {linear::Format{dtype_named(dtype), outputs, inputs, std::min(group_size, inputs),
+                           dtype_named(scale_type), has_zeros, has_bias, has_groups ? inputs : 0},
+            nullptr, layout.device};
+  }
 
   int key_value_cache(int heads, int key_dim, int value_dim, int window) {
     check.that(heads > 0 && key_dim > 0 && value_dim > 0 && window >= 0,
@@ -39,6 +69,7 @@ struct Builder {
   }
 
   int width;
+  Precision precision;
   CacheLayout layout;
   std::vector<KeyValueSlot> slots;
   std::optional<LayerInputs> layer_inputs;
@@ -77,6 +108,12 @@ void bind_mixers(nb::class_<Builder>& builder) {
       .def("key_value_cache", &Builder::key_value_cache, "heads"_a, "key_dim"_a, "value_dim"_a,
            "window"_a)
       .def(
+          "attention_bytes",
+          [](const Builder& self, size_t cache, int heads, int rows) {
+            return attention::gpu_scratch_bytes(self.slots.at(cache).layer, heads, rows);
+          },
+          "cache"_a, "heads"_a, "rows"_a)
+      .def(
           "attention",
           [](Builder& self, const Linears& projections, const Linear& out, size_t cache, int heads,
              float scale, const RopePtr& rope, const NormPtr& q_norm, const NormPtr& k_norm,
@@ -110,7 +147,11 @@ void bind_mixers(nb::class_<Builder>& builder) {
 
 void bind_builder(nb::module_& module) {
   nb::class_<Builder> builder(module, "ModelBuilder");
-  builder.def(nb::init<int, int>(), "width"_a, "precision"_a)
+  builder.def(nb::init<int, int, int>(), "width"_a, "precision"_a, "device"_a)
+      .def("linear", &Builder::pack)
+      .def("blank_linear", &Builder::blank, "dtype"_a, "outputs"_a, "inputs"_a, "group_size"_a = 0,
+           "scale_type"_a = "float32", "has_zeros"_a = false, "has_bias"_a = false,
+           "has_groups"_a = false)
       .def(
           "chain", [](Builder&, std::vector<BlockPtr> all) { return make_chain(std::move(all)); },
           "blocks"_a)
@@ -119,8 +160,8 @@ void bind_builder(nb::module_& module) {
           "blocks"_a)
       .def(
           "residual",
-          [](Builder&, BlockPtr branch, float scale) {
-            return make_residual(std::move(branch), scale);
+          [](Builder&, const BlockPtr& branch, float scale) {
+            return make_residual(branch, scale);
           },
           "branch"_a, "scale"_a)
       .def(
@@ -131,15 +172,20 @@ void bind_builder(nb::module_& module) {
       .def(
           "finish",
           [](Builder& self, const EmbeddingPtr& embedding, const std::vector<BlockPtr>& layers,
-             const NormPtr& norm, const Linear& head, float soft_cap) {
+             const std::vector<std::pair<BlockPtr, Linears>>& streamed, const NormPtr& norm,
+             const Linear& head, float soft_cap) {
+            std::vector<StreamedLayer> last;
+            last.reserve(streamed.size());
+            for (const auto& [block, linears] : streamed) last.push_back({block, linears});
             return Model({self.layout,
                           {embedding, self.layer_inputs},
-                          make_chain(layers),
+                          layers.empty() ? nullptr : make_chain(layers),
                           norm,
                           head,
-                          soft_cap});
+                          soft_cap,
+                          std::move(last)});
           },
-          "embedding"_a, "layers"_a, "norm"_a, "head"_a, "softcap"_a);
+          "embedding"_a, "layers"_a, "streamed"_a, "norm"_a, "head"_a, "softcap"_a);
   builder.def("layout", [](const Builder& self) { return self.layout; })
       .def(
           "inputs",
@@ -157,13 +203,17 @@ void bind_llm_model(nb::module_& module) {
   const nb::class_<Block> block(module, "Block");
   const nb::class_<CacheLayout> layout(module, "CacheLayout");
   const nb::class_<Inputs> inputs(module, "Inputs");
+  nb::class_<Linear>(module, "ModelLinear")
+      .def("packed_bytes", &Linear::packed_bytes)
+      .def("borrowed_bytes",
+           [](const Linear& self, int rows) { return linear::scratch_bytes(self.format(), rows); });
   nb::class_<Norm, Block>(module, "Norm")
       .def(
           "__init__",
-          [](Norm* self, const Floats& factors, float eps) {
-            new (self) Norm(copy_of(factors), eps);
+          [](Norm* self, const Floats& factors, float eps, int device) {
+            new (self) Norm(copy_of(factors), eps, device_numbered(device));
           },
-          "factors"_a, "eps"_a);
+          "factors"_a, "eps"_a, "device"_a);
   nb::class_<Rope>(module, "Rope")
       .def(
           "__init__",
@@ -187,6 +237,9 @@ void bind_llm_model(nb::module_& module) {
             return model.layout().bytes_for(tokens, chunk_tokens);
           },
           "tokens"_a, "chunk_tokens"_a);
+  module.def("free_gpu_bytes", [](int device) {
+    return gpu::Call(checker_on(device_numbered(device)), {}).runtime().free_bytes();
+  });
   bind_builder(module);
 }
 

@@ -16,7 +16,7 @@ class Block {
   // The floats per row that forward() takes from its arena.
   virtual int64_t scratch_cols() const = 0;
   // y may be x. The arena is a copy, so all that is taken from it is free again afterwards.
-  virtual void forward(const Step& step, Arena arena, Rows x, Rows y) const = 0;
+  virtual void forward(const Step& step, RowArena arena, Rows x, Rows y) const = 0;
 };
 
 using BlockPtr = std::shared_ptr<const Block>;

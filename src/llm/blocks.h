@@ -22,7 +22,7 @@ BlockPtr make_chain(std::vector<BlockPtr> blocks);
 // All take x, and their results are added.
 BlockPtr make_sum(std::vector<BlockPtr> blocks);
 // (x + branch(x)) scale
-BlockPtr make_residual(BlockPtr branch, float scale);
+BlockPtr make_residual(const BlockPtr& branch, float scale);
 
 // [sigmoid(gate x)] down(activation(first half) * second half of gate_up x)
 struct MlpParts {
@@ -33,7 +33,7 @@ struct MlpParts {
 };
 BlockPtr make_mlp(MlpParts parts);
 
-// The router sees router_norm(x), and the experts input_norm(x).
+// The router sees router_norm(x), and the experts input_norm(x). All run on the CPU.
 struct ExpertsParts {
   MoE moe;
   int top_k;

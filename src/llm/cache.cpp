@@ -1,7 +1,6 @@
 #include "llm/cache.h"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 namespace tilewright::llm {
@@ -26,7 +25,7 @@ KeyValueSlot CacheLayout::add_key_values(int heads, int key_dim, int value_dim, 
   auto group = std::ranges::find(groups, window, &Group::window);
   if (group == groups.end()) group = groups.insert(group, {window, 0});
   const attention::CacheLayer layer(dtype, isa, heads, key_dim, value_dim, window,
-                                    group->page_bytes);
+                                    group->page_bytes, device);
   group->page_bytes += layer.bytes();
   return {static_cast<int>(group - groups.begin()), layer};
 }
@@ -50,13 +49,11 @@ Page PagePool::take(int64_t bytes, const std::byte* source) {
   if (node.empty()) {
     for (; !free_.empty() && held_ + bytes > budget_; free_.erase(free_.begin()))
       held_ -= free_.begin()->first;
-    Workspace fresh;
-    fresh.reserve(bytes);
-    node = free_.extract(free_.emplace(bytes, std::move(fresh)));
+    node = free_.extract(free_.emplace(bytes, memory_.allocate(bytes)));
     peak_held_ = std::max(peak_held_, held_ += bytes);
   }
-  std::byte* memory = node.mapped().reserve(bytes);
-  source != nullptr ? std::memcpy(memory, source, bytes) : std::memset(memory, 0, bytes);
+  std::byte* memory = node.mapped().get();
+  memory_.copy(memory, source, bytes);
   peak_used_ = std::max(peak_used_, used_ += bytes);
   return {memory, [this, held = std::move(node)](std::byte*) mutable {
             used_ -= held.key();

@@ -9,6 +9,7 @@
 #include <memory>
 #include <vector>
 
+#include "llm/memory.h"
 #include "ops/attention/attention.h"
 
 namespace tilewright::llm {
@@ -32,6 +33,7 @@ struct CacheLayout {
 
   DType dtype;
   Isa isa;
+  Device device = {};  // of the cache, and of the blocks that use it
   std::vector<Group> groups = {};
   int64_t state_floats = 0;
 };
@@ -41,7 +43,8 @@ using Page = std::shared_ptr<std::byte>;
 // Keeps pages that come back for reuse, as far as its budget allows. It must outlive them.
 class PagePool {
  public:
-  explicit PagePool(int64_t budget) : budget_(budget) {}
+  explicit PagePool(int64_t budget, Memory& memory = Memory::of_host())
+      : memory_(memory), budget_(budget) {}
 
   bool has_room(int64_t bytes) const { return used_ + bytes <= budget_; }
   // A copy of `source`, or zeros if that is null.
@@ -53,8 +56,9 @@ class PagePool {
   int64_t peak_held() const { return peak_held_; }
 
  private:
+  Memory& memory_;
   int64_t budget_, used_ = 0, held_ = 0, peak_used_ = 0, peak_held_ = 0;
-  std::multimap<int64_t, Workspace> free_;  // by size
+  std::multimap<int64_t, Page> free_;  // by size
 };
 
 class Cache {

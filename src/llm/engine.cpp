@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <list>
+#include <optional>
 
-#include "core/crew.h"
 #include "llm/job.h"
 #include "llm/prefixes.h"
 
@@ -27,10 +27,10 @@ class Engine::Scheduler {
             const Context& context)
       : model_(std::move(model)),
         options_(options),
-        context_(context),
-        pool_(options.cache_bytes),
+        backend_(make_backend(model_->layout(), with_workspace(context))),
+        pool_(options.cache_bytes, *backend_),
         prefixes_(kSparePrefixes + kPrefixesPerRequest * options.batch_size) {
-    if (context_.workspace == nullptr) context_.workspace = &operators_;
+    if (!model_->streamed().empty()) streamer_.emplace(model_->streamed(), *backend_);
   }
 
   int64_t submit(Request request) {
@@ -54,7 +54,7 @@ class Engine::Scheduler {
     admit(events);
     try {
       const std::vector<Share> shares = share_out();
-      if (!shares.empty()) Crew::run(max_threads(context_), [&] { run(shares, events); });
+      if (!shares.empty()) backend_->lead([&] { run(shares, events); });
     } catch (...) {
       // Out of memory, with caches half written. Their tokens are still good.
       while (!running_.empty()) preempt_youngest();
@@ -71,7 +71,9 @@ class Engine::Scheduler {
   }
 
   Statistics statistics() const {
-    const auto scratch = static_cast<int64_t>(activations_.capacity() + operators_.capacity());
+    const auto scratch =
+        (activations_ ? activation_bytes_ : 0) + Streamer::bytes_for(model_->streamed()) +
+        static_cast<int64_t>(is_gpu(backend_->device()) ? 0 : operators_.capacity());
     return {std::ssize(running_), std::ssize(waiting_),        pool_.used(),
             pool_.peak_used(),    pool_.peak_held() + scratch, computed_,
             preemptions_};
@@ -82,6 +84,11 @@ class Engine::Scheduler {
     Job* job;
     int count;
   };
+
+  Context with_workspace(Context context) {
+    if (context.workspace == nullptr) context.workspace = &operators_;
+    return context;
+  }
 
   int64_t bytes_for(int64_t tokens) const {
     return model_->layout().bytes_for(tokens, options_.chunk_tokens);
@@ -159,8 +166,10 @@ class Engine::Scheduler {
         tokens.push_back(job->tokens()[at]);
       }
     }
-    Step step(model_->layout(), tokens, segments, context_);
-    Arena arena(activations_.reserve(model_->scratch_bytes(options_.chunk_tokens)));
+    if (!activations_) activations_ = backend_->allocate(activation_bytes_);
+    Step step(model_->layout(), *backend_, tokens, segments);
+    if (streamer_) step.streamer = &*streamer_;
+    RowArena arena(activations_.get());
     const Rows hidden = model_->forward(step, arena);
     computed_ += step.rows;
     const size_t block = model_->logit_rows(), vocabulary = model_->vocabulary();
@@ -188,8 +197,11 @@ class Engine::Scheduler {
 
   std::shared_ptr<const Model> model_;
   EngineOptions options_;
-  Context context_;
-  Workspace activations_, operators_;
+  Workspace operators_;
+  std::unique_ptr<Backend> backend_;  // before all that holds its memory
+  std::optional<Streamer> streamer_;
+  int64_t activation_bytes_ = model_->scratch_bytes(options_.chunk_tokens);
+  std::shared_ptr<std::byte> activations_;
   PagePool pool_;  // before all that holds pages
   Prefixes prefixes_;
   std::list<Job> running_, waiting_;  // the oldest first

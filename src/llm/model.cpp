@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "llm/cpu/rows.h"
+
 namespace tilewright::llm {
 namespace {
 
@@ -19,8 +21,11 @@ Embedding::Embedding(const ConstTensor& table, float scale)
       scale_(scale) {}
 
 void Embedding::forward(const Step& step, Rows y) const {
-  step.for_each_row(width(), [&](int row) {
-    step.stages.widen(table_.at(step.tokens[row]), table_.dtype, width(), scale_, y.row(row));
+  step.write(y, width(), [&](Rows on_host) {
+    for_each_row(step.context, step.rows, width(), [&](int row) {
+      step.stages.widen(table_.at(step.tokens[row]), table_.dtype, width(), scale_,
+                        on_host.row(row));
+    });
   });
 }
 
@@ -41,7 +46,7 @@ int64_t Inputs::scratch_cols() const {
   return layer_inputs ? 2 * Step::room_for(layer_inputs->table->width()) : 0;
 }
 
-void Inputs::forward(Step& step, Arena& arena, Rows x) const {
+void Inputs::forward(Step& step, RowArena& arena, Rows x) const {
   embedding->forward(step, x);
   if (!layer_inputs) return;
   const LayerInputs& parts = *layer_inputs;
@@ -49,42 +54,47 @@ void Inputs::forward(Step& step, Arena& arena, Rows x) const {
   const Rows inputs = step.layer_inputs = step.take(arena, cols),
              projected = step.take(arena, cols);
   parts.table->forward(step, inputs);
-  parts.projection.forward(x, step.rows, projected, step.context);
-  step.for_each_row(3 * cols, [&](int row) {
-    float* own = projected.row(row);
-    step.stages.widen(projected.at(row, 0).as_a().data, DType::f32, cols,
-                      1 / std::sqrt(1.0F * width()), own);
-    parts.norm->apply(own, cols / parts.norm->width(), own);
-    step.stages.add(own, inputs.row(row), cols, 1 / std::numbers::sqrt2_v<float>, inputs.row(row));
-  });
+  parts.projection.forward(step, x, projected);
+  const int size = parts.norm->width();
+  step.run(Scaling{cols, projected, 1 / std::sqrt(1.0F * width())});
+  step.run(std::array{Heads{cols / size, size, projected, projected, parts.norm->on(step.device)}});
+  step.run(Join{cols, projected, inputs, {}, 1 / std::numbers::sqrt2_v<float>, inputs});
 }
 
 Model::Model(ModelParts parts) : parts_(std::move(parts)) {
-  require_size("the layers' width", parts_.layers->width(), width());
+  if (parts_.layers) require_size("the layers' width", parts_.layers->width(), width());
+  for (const StreamedLayer& layer : parts_.streamed)
+    require_size("a streamed layer's width", layer.block->width(), width());
   require_width(parts_.norm, width());
   require_size("the head's inputs", parts_.head.inputs(), width());
   require_size("the embedding's rows", parts_.inputs.embedding->vocabulary(), vocabulary());
 }
 
-Rows Model::forward(Step& step, Arena& arena) const {
+Rows Model::forward(Step& step, RowArena& arena) const {
+  Checker("model").that(parts_.streamed.empty() || step.streamer != nullptr,
+                        "streamed layers must have a streamer, got none");
   const Rows x = step.take(arena, width());
-  Arena rest = arena;
+  RowArena rest = arena;
   parts_.inputs.forward(step, rest, x);
-  parts_.layers->forward(step, rest, x, x);
+  if (step.streamer != nullptr) step.streamer->begin();
+  if (parts_.layers) parts_.layers->forward(step, rest, x, x);
+  if (step.streamer != nullptr) step.streamer->forward(step, rest, x);
   return x;
 }
 
-Rows Model::logits(const Step& step, Arena arena, Rows hidden, std::span<const int> rows) const {
+Rows Model::logits(const Step& step, RowArena arena, Rows hidden, std::span<const int> rows) const {
   const auto count = static_cast<int>(rows.size());
-  const Rows normed = matrix::Kernel::take_c(arena, count, width());
-  const Rows logits = matrix::Kernel::take_c(arena, count, vocabulary());
-  for (int i = 0; i < count; ++i) parts_.norm->apply(hidden.row(rows[i]), 1, normed.row(i));
-  parts_.head.forward(normed, count, logits, step.context);
-  if (parts_.soft_cap > 0) {
-    for (int i = 0; i < count; ++i)
-      step.stages.soft_cap(logits.row(i), vocabulary(), parts_.soft_cap);
+  const Rows normed = arena.take(count, width()), logits = arena.take(count, vocabulary());
+  for (int first = 0, end = 1; first < count; first = end++) {  // each run of adjacent rows
+    while (end < count && rows[end] == rows[end - 1] + 1) ++end;
+    step.backend.run(end - first, Join{.cols = width(),
+                                       .x = hidden.at(rows[first], 0),
+                                       .before = parts_.norm->on(step.device),
+                                       .normed = normed.at(first, 0)});
   }
-  return logits;
+  Linear::forward({&parts_.head, 1}, step, count, normed, logits);
+  if (parts_.soft_cap > 0) step.backend.run(count, Capping{vocabulary(), logits, parts_.soft_cap});
+  return step.read(logits, count, vocabulary());
 }
 
 int Model::logit_rows() const {
@@ -95,7 +105,10 @@ int Model::logit_rows() const {
 int64_t Model::scratch_bytes(int chunk_tokens) const {
   const int64_t rows = round_up(chunk_tokens, matrix::kPadding), stream = Step::room_for(width());
   const int64_t inputs = parts_.inputs.scratch_cols();
-  return 4 * (rows * stream + std::max(rows * (inputs + parts_.layers->scratch_cols()),
+  int64_t layers = parts_.layers ? parts_.layers->scratch_cols() : 0;
+  for (const StreamedLayer& layer : parts_.streamed)
+    layers = std::max(layers, layer.block->scratch_cols());
+  return 4 * (rows * stream + std::max(rows * (inputs + layers),
                                        logit_rows() * (stream + Step::room_for(vocabulary()))));
 }
 

@@ -3,10 +3,12 @@
 #pragma once
 
 #include "llm/blocks.h"
+#include "llm/streamer.h"
 
 namespace tilewright::llm {
 
-// Rows are read where they lie, so the table may be a mapped file of which little is ever touched.
+// The host reads rows where they lie, so the table may be a mapped file of which little is ever
+// touched, and takes none of a GPU's memory.
 class Embedding {
  public:
   // [vocabulary, width] of any float type, which must outlive this.
@@ -38,7 +40,7 @@ struct Inputs {
   int width() const { return embedding->width(); }
   int64_t scratch_cols() const;
   // Sets x, and the step's layer inputs, which stay in the arena.
-  void forward(Step& step, Arena& arena, Rows x) const;
+  void forward(Step& step, RowArena& arena, Rows x) const;
 
   EmbeddingPtr embedding;
   std::optional<LayerInputs> layer_inputs;
@@ -47,10 +49,11 @@ struct Inputs {
 struct ModelParts {
   CacheLayout layout;
   Inputs inputs;
-  BlockPtr layers;
+  BlockPtr layers;  // null if all are streamed
   NormPtr norm;
   Linear head;
-  float soft_cap;  // 0 for none
+  float soft_cap;                            // 0 for none
+  std::vector<StreamedLayer> streamed = {};  // they follow `layers`
 };
 
 class Model {
@@ -60,11 +63,12 @@ class Model {
   const CacheLayout& layout() const { return parts_.layout; }
   int width() const { return parts_.inputs.width(); }
   int vocabulary() const { return parts_.head.outputs(); }
+  std::span<const StreamedLayer> streamed() const { return parts_.streamed; }
 
   // Returns the last layer's rows, which stay in the arena.
-  Rows forward(Step& step, Arena& arena) const;
-  // The logits of up to logit_rows() of those. They last until the arena's next use.
-  Rows logits(const Step& step, Arena arena, Rows hidden, std::span<const int> rows) const;
+  Rows forward(Step& step, RowArena& arena) const;
+  // The logits of up to logit_rows() of those, on the host. They last until the next call.
+  Rows logits(const Step& step, RowArena arena, Rows hidden, std::span<const int> rows) const;
   int logit_rows() const;
 
   // The arena that those two need for a step of up to `chunk_tokens`.

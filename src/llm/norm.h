@@ -1,29 +1,30 @@
-// RMSNorm with its weights as f32 factors: of a whole row as a Block, or of each head in one.
+// RMSNorm with its weights as f32 factors: of a whole row as a Block, or as part of a pass.
 #pragma once
 
 #include "llm/block.h"
-#include "ops/rmsnorm/cpu/stages.h"
 
 namespace tilewright::llm {
 
 class Norm final : public Block {
  public:
-  Norm(std::span<const float> factors, float eps, const Context& context = {});
+  Norm(std::vector<float> factors, float eps, Device device = {});
 
   int width() const override { return width_; }
   int64_t scratch_cols() const override { return 0; }
-  void forward(const Step& step, Arena arena, Rows x, Rows y) const override;
+  void forward(const Step& step, RowArena arena, Rows x, Rows y) const override;
 
-  // `count` adjacent heads, on the calling thread. With gates, y is multiplied by their SiLU.
-  void apply(const float* x, int count, float* y, const float* gates = nullptr) const;
+  Factors on(Device device) const { return {factors_.on(device), eps_}; }
 
  private:
   int width_;
   float eps_;
-  std::vector<float> factors_;
-  const norm::ForwardStages& stages_;
+  Constants factors_;
 };
 
 using NormPtr = std::shared_ptr<const Norm>;
+
+inline Factors factors_of(const NormPtr& norm, const Step& step) {
+  return norm ? norm->on(step.device) : Factors{};
+}
 
 }  // namespace tilewright::llm

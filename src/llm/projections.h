@@ -2,11 +2,9 @@
 #pragma once
 
 #include "llm/block.h"
-#include "ops/int4_linear/linear.h"
+#include "llm/linear.h"
 
 namespace tilewright::llm {
-
-using linear::Linear;
 
 class Projections {
  public:
@@ -22,13 +20,9 @@ class Projections {
   int outputs() const { return outputs_; }
 
   // Takes its result from the arena.
-  Rows forward(const Step& step, Arena& arena, Rows x) const {
+  Rows forward(const Step& step, RowArena& arena, Rows x) const {
     const Rows y = step.take(arena, outputs_);
-    int col = 0;
-    for (const Linear& part : parts_) {
-      part.forward(x, step.rows, y.at(0, col), step.context);
-      col += part.outputs();
-    }
+    Linear::forward(parts_, step, step.rows, x, y);
     return y;
   }
 

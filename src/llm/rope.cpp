@@ -21,14 +21,4 @@ void Rope::find_angles(int64_t position, float* angles) const {
   }
 }
 
-void Rope::apply(const Stages& stages, const float* angles, float* head) const {
-  const int half = width() / 2;
-  if (!interleaved_) return stages.rotate(head, half, angles);
-  for (int i = 0; i < half; ++i) {
-    const float a = head[2 * i], b = head[2 * i + 1];
-    head[2 * i] = a * angles[i] - b * angles[half + i];
-    head[2 * i + 1] = b * angles[i] + a * angles[half + i];
-  }
-}
-
 }  // namespace tilewright::llm

@@ -1,10 +1,9 @@
 // The rotary embedding: pair i of a head turns by its position times frequency i.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <vector>
-
-#include "llm/stages.h"
 
 namespace tilewright::llm {
 
@@ -15,9 +14,9 @@ class Rope {
   Rope(std::vector<float> frequencies, int width, bool interleaved, float magnitude);
 
   int width() const { return 2 * static_cast<int>(frequencies_.size()); }
+  bool is_interleaved() const { return interleaved_; }
   // The cosines, then the sines.
   void find_angles(int64_t position, float* angles) const;
-  void apply(const Stages& stages, const float* angles, float* head) const;
 
  private:
   std::vector<float> frequencies_;

@@ -156,6 +156,9 @@ tilewright_gpu_test(attention KERNELS attention
 tilewright_gpu_test(linear KERNELS linear
   SOURCES ops/int4_linear/cuda_test.cpp
   EMULATED ops/int4_linear/cuda_counts_test.cpp)
+tilewright_gpu_test(llm KERNELS attention gdn linear llm
+  SOURCES llm/cuda_passes_test.cpp llm/cuda_test.cpp llm/random_model.cpp
+  EMULATED llm/cuda_counts_test.cpp)
 tilewright_gpu_test(rmsnorm KERNELS rmsnorm
   SOURCES ops/rmsnorm/case.cpp ops/rmsnorm/forward_test.cpp ops/rmsnorm/backward_test.cpp ops/rmsnorm/cuda_test.cpp
   EMULATED ops/rmsnorm/cuda_counts_test.cpp)

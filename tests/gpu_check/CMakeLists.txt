@@ -3,6 +3,7 @@ set(benchmarks
   bbh_benchmark.cpp
   gdn_benchmark.cpp ../ops/gdn/rule_case.cpp
   gemm_benchmark.cpp
+  llm_benchmark.cpp
   rmsnorm_benchmark.cpp
 )
 
@@ -14,7 +15,7 @@ set(baselines ${benchmarks})
 list(FILTER baselines INCLUDE REGEX "\\.cu$")
 list(FILTER benchmarks EXCLUDE REGEX "\\.cu$")
 
-add_library(benchmark_objects OBJECT benchmark.cpp report.cpp ${benchmarks})
+add_library(benchmark_objects OBJECT benchmark.cpp report.cpp ../llm/random_model.cpp ${benchmarks})
 tilewright_configure_test(benchmark_objects)
 target_link_libraries(benchmark_objects PRIVATE GTest::gtest OpenMP::OpenMP_CXX)
 

@@ -25,6 +25,7 @@ def chat(
     top_k: shared.TopK = None,
     top_p: shared.TopP = None,
     seed: shared.Seed = None,
+    device: shared.DeviceName = "cpu",
     precision: shared.Activations = shared.Precision.A16,
     batch_size: shared.BatchSize = 1,
     max_length: shared.MaxLength = None,
@@ -43,7 +44,7 @@ def chat(
     interactive = sys.stdin.isatty()
 
     with shared.leaving_on_interrupt():
-        llm = shared.load(model, precision, batch_size, max_length, memory_limit)
+        llm = shared.load(model, device, precision, batch_size, max_length, memory_limit)
         llm.prompter.template.check()
         options = llm.prompter.settings.sampling | given
         if interactive:

@@ -22,6 +22,7 @@ def evaluate(
             metavar="F", help='Lines of {"text": ...} or {"input_ids": [...]}, or plain text.'
         ),
     ],
+    device: shared.DeviceName = "cpu",
     precision: shared.Activations = shared.Precision.A16,
     reference: Annotated[
         Path | None,
@@ -66,7 +67,7 @@ def evaluate(
     sums: list[float] = []
     starts = [0, *accumulate(lengths)]
     with shared.leaving_on_interrupt():
-        llm = shared.load(model, precision, 1, max(lengths), memory_limit)
+        llm = shared.load(model, device, precision, 1, max(lengths), memory_limit)
         with shared.progress_bar("scoring") as progress:
             for ids, done in zip(sequences, starts, strict=False):
                 progress(done, starts[-1])

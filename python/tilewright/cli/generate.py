@@ -40,6 +40,7 @@ def generate(
     stop: Annotated[
         list[str] | None, typer.Option(metavar="TEXT", help="End before this. May be repeated.")
     ] = None,
+    device: shared.DeviceName = "cpu",
     precision: shared.Activations = shared.Precision.A16,
     batch_size: shared.BatchSize = _BATCH_SIZE,
     max_length: shared.MaxLength = None,
@@ -64,7 +65,7 @@ def generate(
         shared.note(f"Ignoring the keys {', '.join(map(repr, sorted(file.ignored_keys)))}")
 
     with shared.leaving_on_interrupt():
-        llm = shared.load(model, precision, batch_size, max_length, memory_limit)
+        llm = shared.load(model, device, precision, batch_size, max_length, memory_limit)
         if file is None:
             totals = _continue(llm, prompt or "", options)
         elif output is None:

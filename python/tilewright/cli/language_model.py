@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from tilewright.llm import LLM, Options
+from tilewright.llm.device import parse_device
 from tilewright.llm.memory import parse_size
 
 
@@ -21,6 +22,9 @@ class Precision(StrEnum):
 
 
 Model = Annotated[str, typer.Argument(help="A Hugging Face folder, or a name on the Hub.")]
+DeviceName = Annotated[
+    str, typer.Option("--device", metavar="NAME", help="cpu, or a GPU: cuda or cuda:N.")
+]
 Activations = Annotated[
     Precision,
     typer.Option("--precision", case_sensitive=False, help="Of activations. a8 is the fastest."),
@@ -35,7 +39,8 @@ MaxLength = Annotated[
     ),
 ]
 MemoryLimit = Annotated[
-    str | None, typer.Option(metavar="SIZE", help="Of the whole process, such as 10GiB.")
+    str | None,
+    typer.Option(metavar="SIZE", help="Of the whole process, or of a GPU's memory, such as 10GiB."),
 ]
 MaxNewTokens = Annotated[int | None, typer.Option(min=0, help="The most tokens in an answer.")]
 Temperature = Annotated[float | None, typer.Option(help="0 takes the likeliest token.")]
@@ -49,21 +54,27 @@ _CONTROLS = dict.fromkeys({*range(0x20), *range(0x7F, 0xA0)} - {ord("\n"), ord("
 
 def load(
     model: str,
+    device: str,
     precision: Precision,
     batch_size: int,
     max_length: int | None,
     memory_limit: str | None,
 ) -> LLM:
     limit = None if memory_limit is None else parse_size(memory_limit, "--memory-limit")
+    where = parse_device(device, "--device")
     with progress_bar("loading") as progress:
-        return LLM(
+        llm = LLM(
             model,
+            device=str(where),
             precision=precision.value,
             batch_size=batch_size,
             max_length=max_length,
             memory_limit=limit,
             progress=progress,
         )
+    if streamed := llm.statistics()["streamed_layers"]:
+        note(f"{streamed} layers do not fit on {where} and are streamed, which slows every token.")
+    return llm
 
 
 def given_options(**flags: Any) -> dict[str, Any]:

@@ -40,6 +40,7 @@ def serve(
             show_default=f"{MAX_BODY_MIB}MiB, or {MAX_BODY_MIB_IF_LIMITED}MiB with a memory limit",
         ),
     ] = None,
+    device: shared.DeviceName = "cpu",
     precision: shared.Activations = shared.Precision.A16,
     batch_size: shared.BatchSize = BATCH_SIZE,
     max_length: shared.MaxLength = None,
@@ -59,7 +60,7 @@ def serve(
         address, port = listener.getsockname()[:2]
         if api_key is None and not ip_address(address).is_loopback:
             shared.note("Anyone who can reach this machine can use the model; see --api-key.")
-        llm = shared.load(model, precision, batch_size, max_length, memory_limit)
+        llm = shared.load(model, device, precision, batch_size, max_length, memory_limit)
         name = alias or model
         server = Server(
             llm,

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
@@ -16,6 +17,7 @@ from tilewright import _core
 from tilewright._arrays import Front
 from tilewright._extras import require
 from tilewright.llm import memory
+from tilewright.llm.device import parse_device
 from tilewright.llm.generation import Batch, Generation
 from tilewright.llm.options import Options, check_integer
 from tilewright.llm.result import Result
@@ -34,10 +36,11 @@ _T = TypeVar("_T")
 class LLM:
     """A language model from a Hugging Face folder or name, in floats or INT4.
 
+    device         "cpu", "cuda" or "cuda:N"
     precision      of the activations: "fp32", "a16" or "a8"
     batch_size     requests that run at once; the others wait. 8 by default
     max_length     of a prompt plus its new tokens; by default the model's, or what fits in memory
-    memory_limit   of the whole process, in bytes or as "10GiB"
+    memory_limit   of the whole process, or of a GPU's memory, in bytes or as "10GiB"
     progress       called while loading, with the work done and the total
 
     Any number of threads may call it: their requests share the engine's steps.
@@ -47,6 +50,7 @@ class LLM:
         self,
         folder_or_hub_name: str | os.PathLike[str],
         *,
+        device: str = "cpu",
         precision: str = "a16",
         batch_size: int | None = None,
         max_length: int | None = None,
@@ -54,11 +58,12 @@ class LLM:
         progress: Progress | None = None,
     ) -> None:
         require("llm", "tw.LLM")
-        from tilewright.llm import families, loading
+        from tilewright.llm import families, loading, placement
         from tilewright.llm.checkpoint import Checkpoint
         from tilewright.llm.prompter import Prompter
 
         Front("LLM").choice("precision", precision, loading.PRECISIONS)
+        where = parse_device(device)
         batch_size = BATCH_SIZE if batch_size is None else batch_size
         check_integer("batch_size", batch_size, 1, _MAX_BATCH_SIZE)
         limit = None if memory_limit is None else memory.parse_size(memory_limit, "memory_limit")
@@ -69,16 +74,29 @@ class LLM:
         self.prompter = Prompter(
             checkpoint.folder, checkpoint.config, description.vocabulary, int(length)
         )
-        if limit is not None:
+        self.batch_size, self.device = int(batch_size), str(where)
+        may_shorten = max_length is None
+        self._streamed_layers, plan = 0, None
+        if where.is_gpu:
+            self._streamed_layers, plan = placement.place(
+                checkpoint,
+                description,
+                precision,
+                where,
+                batch_size=self.batch_size,
+                length=self.max_length,
+                limit=limit,
+                may_shorten=may_shorten,
+            )
+        elif limit is not None:
             memory.check_weights(loading.weight_bytes(checkpoint, description, precision), limit)
 
-        model = _on_own_thread(
-            lambda report: loading.load_model(checkpoint, description, precision, report), progress
-        )
+        load = partial(loading.load_model, device=where, streamed_layers=self._streamed_layers)
+        model = _on_own_thread(partial(load, checkpoint, description, precision), progress)
         model.release_pages()
-        self.batch_size, self._weight_bytes = int(batch_size), model.nbytes
-        plan = memory.plan(
-            model.core, self.batch_size, self.max_length, limit, may_shorten=max_length is None
+        self._weight_bytes = model.nbytes
+        plan = plan or memory.plan(
+            model.core, self.batch_size, self.max_length, limit, may_shorten=may_shorten
         )
         self.prompter.max_length = plan.max_length
         engine = _core.Engine(
@@ -152,8 +170,9 @@ class LLM:
         return np.array([entry.logprob for entry in result.prompt_logprobs], np.float32)
 
     def statistics(self) -> dict[str, int]:
-        """`weight_bytes`, and the engine's counts of requests, tokens and bytes."""
-        return {"weight_bytes": self._weight_bytes, **self.worker.statistics}
+        """`weight_bytes`, `streamed_layers`, and the engine's requests, tokens and bytes."""
+        model = {"weight_bytes": self._weight_bytes, "streamed_layers": self._streamed_layers}
+        return model | self.worker.statistics
 
     def forget(self) -> None:
         """Drops the remembered prefixes, so that later prompts are computed in full."""

@@ -14,6 +14,7 @@ from tilewright import _core
 from tilewright._arrays import Front
 from tilewright.llm import description as d
 from tilewright.llm.checkpoint import Checkpoint
+from tilewright.llm.device import CPU, Device
 from tilewright.llm.sources import Source, Sources
 from tilewright.llm.tensors import TYPES, Array
 from tilewright.llm.weights import Weights, stack
@@ -29,7 +30,7 @@ Progress = Callable[[int, int], None]
 @dataclass(frozen=True)
 class LoadedModel:
     core: "_core.Model"
-    nbytes: int  # of the weights that stay resident
+    nbytes: int  # of the weights that stay resident, in a GPU's memory if it runs on one
     _tables: tuple[mmap.mmap, ...]
 
     def release_pages(self) -> None:
@@ -64,10 +65,12 @@ def load_model(
     progress: Progress | None = None,
     *,
     sources: Sources | None = None,
+    device: Device = CPU,
+    streamed_layers: int = 0,
 ) -> LoadedModel:
     """`progress` is told the bytes of linears that have been read, and their total."""
     sources = sources or Sources(checkpoint)
-    builder = Builder(sources, description.width, precision)
+    builder = Builder(sources, description.width, precision, device)
     steps = [description.head, *description.layers]
     sizes = [sum(source.nbytes for source in sources.linears(step)) for step in steps]
 
@@ -75,24 +78,11 @@ def load_model(
         if progress:
             progress(sum(sizes[:done]), sum(sizes))
 
-    report(0)
-    # The largest matrix goes first, while there is room for it twice.
-    head = builder.linear(description.head, int8=_has_int8_head(sources, description, precision))
-    layers: list[_core.Block] = []
-    for layer in description.layers:
-        report(1 + len(layers))
-        layers.append(builder.block(layer))
-    if description.layer_inputs:
-        builder.layer_inputs(description.layer_inputs)
-    core = builder.core.finish(
-        embedding=builder.embedding(description.embedding),
-        layers=layers,
-        norm=builder.norm(description.norm),
-        head=head,
-        softcap=description.softcap,
-    )
+    core = builder.model(description, streamed_layers, report)
     report(len(steps))
-    return LoadedModel(core, builder.nbytes, tuple(builder.tables))
+    nbytes = sum(linear.packed_bytes() for linear in builder.resident(streamed_layers))
+    nbytes += 0 if device.is_gpu else builder.host_bytes
+    return LoadedModel(core, nbytes, tuple(builder.tables))
 
 
 def _has_int8_head(sources: Sources, description: d.Description, precision: str) -> bool:
@@ -110,15 +100,53 @@ def _float_type(precision: str) -> np.dtype[Any]:
 class Builder:
     """Makes the engine's objects for the parts of one description."""
 
-    def __init__(self, sources: Sources, width: int, precision: str) -> None:
-        self._sources, self._precision = sources, precision
-        self._precision_index = _FRONT.choice("precision", precision, PRECISIONS)
+    def __init__(self, sources: Sources, width: int, precision: str, device: Device = CPU) -> None:
+        self._sources, self._precision, self._device = sources, precision, device
         self._ropes: dict[d.Rope, _core.Rope] = {}
         self._caches: dict[d.Cache, int] = {}
-        self.core = _core.ModelBuilder(width, self._precision_index)
+        self._streams = False  # whether the linears now being made stay on the host
+        index = _FRONT.choice("precision", precision, PRECISIONS)
+        self.core = _core.ModelBuilder(width, index, device.index)
         self.tables: list[mmap.mmap] = []
         self.made: dict[d.Block, _core.Block] = {}
-        self.nbytes = 0
+        self.layers: list[list[_core.ModelLinear]] = []  # the linears of each layer of `model`
+        self.linears: list[_core.ModelLinear] = []  # all others
+        self.host_bytes = 0  # of experts and tables
+
+    def model(
+        self,
+        description: d.Description,
+        streamed_layers: int = 0,
+        report: Callable[[int], None] = lambda done: None,
+    ) -> "_core.Model":
+        """`report` is told how many of the head and the layers are done."""
+        report(0)
+        # The largest matrix goes first, while there is room for it twice.
+        int8 = _has_int8_head(self._sources, description, self._precision)
+        head = self.linear(description.head, int8=int8)
+        if description.layer_inputs:
+            self.layer_inputs(description.layer_inputs)
+        split, others = len(description.layers) - streamed_layers, len(self.linears)
+        blocks: list[_core.Block] = []
+        for index, layer in enumerate(description.layers):
+            report(1 + index)
+            self._streams = index >= split
+            blocks.append(self.block(layer))
+            self.layers.append(self.linears[others:])
+            del self.linears[others:]
+        return self.core.finish(
+            embedding=self.embedding(description.embedding),
+            layers=blocks[:split],
+            streamed=list(zip(blocks[split:], self.layers[split:], strict=True)),
+            norm=self.norm(description.norm),
+            head=head,
+            softcap=description.softcap,
+        )
+
+    def resident(self, streamed_layers: int = 0) -> list["_core.ModelLinear"]:
+        """The linears made so far, but for those of the last layers."""
+        layers = self.layers[: len(self.layers) - streamed_layers]
+        return [*self.linears, *(linear for layer in layers for linear in layer)]
 
     def block(self, block: d.Block) -> "_core.Block":
         self.made[block] = self._make(block)
@@ -165,7 +193,7 @@ class Builder:
             self.tables.append(pages)
         else:
             table = stored.read()
-            self.nbytes += table.nbytes
+            self.host_bytes += table.nbytes
         return _core.Embedding(_FRONT.view("table", table), embedding.scale)
 
     def layer_inputs(self, inputs: d.LayerInputs) -> None:
@@ -177,26 +205,30 @@ class Builder:
 
     def norm(self, norm: d.Norm) -> "_core.Norm":
         weight = self._floats(norm.weight) if norm.weight else np.ones(norm.width, np.float32)
-        return _core.Norm((norm.offset + norm.scale * weight).astype(np.float32), norm.eps)
+        factors = (norm.offset + norm.scale * weight).astype(np.float32)
+        return _core.Norm(factors, norm.eps, self._device.index)
 
-    def linear(self, linear: d.Linear, *, int8: bool = False) -> "_core.Linear":
+    def linear(self, linear: d.Linear, *, int8: bool = False) -> "_core.ModelLinear":
         weights = self._sources.linear(linear).read()
         if int8:
             codes, scales = quantize_int8(weights.matrix)
             weights = Weights(codes, weights.inputs, scales[:, None], bias=weights.bias)
         return self._pack(weights)
 
-    def _pack(self, weights: Weights) -> "_core.Linear":
+    def _pack(self, weights: Weights) -> "_core.ModelLinear":
         options = {
             "inputs": weights.inputs,
             "group_size": weights.group_size,
-            "precision": self._precision_index,
+            "home": int(self._streams),
         }
-        packed = _FRONT.call(_core.Linear, {**weights.by_row(), "groups": weights.groups}, options)
-        self.nbytes += packed.packed_bytes()
-        return packed
+        arrays = {**weights.by_row(), "groups": weights.groups}
+        return self._kept(_FRONT.call(self.core.linear, arrays, options))
 
-    def _projections(self, projections: d.Projections) -> list["_core.Linear"]:
+    def _kept(self, linear: "_core.ModelLinear") -> "_core.ModelLinear":
+        self.linears.append(linear)
+        return linear
+
+    def _projections(self, projections: d.Projections) -> list["_core.ModelLinear"]:
         """Neighbours of one kind become one linear, which saves a call at each token."""
         read = {x: self._sources.linear(x).read() for x in d.parts(projections, d.Linear)}
         runs: list[list[Weights]] = []
@@ -247,18 +279,28 @@ class Builder:
             gated=block.gated,
         )
 
-    def _latent_attention(self, block: d.LatentAttention) -> "_core.Block":
+    def _latent_heads(
+        self, block: d.LatentAttention
+    ) -> tuple[list["_core.ModelLinear"], list["_core.ModelLinear"]]:
+        """Each head's key_up, and each one's value_up."""
         up = self._sources.linear(block.key_value_up).read().decode()
         heads = np.split(up.astype(_float_type(self._precision)), block.heads)
         keys = [np.ascontiguousarray(head[: block.key_dim].T) for head in heads]
         values = [head[block.key_dim :] for head in heads]
+        return (
+            [self._pack(Weights(x, x.shape[1])) for x in keys],
+            [self._pack(Weights(x, x.shape[1])) for x in values],
+        )
+
+    def _latent_attention(self, block: d.LatentAttention) -> "_core.Block":
+        key_up, value_up = self._latent_heads(block)
         return self.core.latent_attention(
             projections=self._projections(block.projections),
             q_norm=self._optional_norm(block.q_norm),
             q_up=self.linear(block.q_up) if block.q_up else None,
             latent_norm=self.norm(block.latent_norm),
-            key_up=[self._pack(Weights(x, x.shape[1])) for x in keys],
-            value_up=[self._pack(Weights(x, x.shape[1])) for x in values],
+            key_up=key_up,
+            value_up=value_up,
             out=self.linear(block.out),
             scale=block.scale,
             rope=self._rope(block.rope),
@@ -292,7 +334,7 @@ class Builder:
             precision=self._precision,
             **arguments,
         )
-        self.nbytes += moe.nbytes
+        self.host_bytes += moe.nbytes
         return self.core.experts(
             moe=moe._packed.core,
             top_k=block.routing.top_k,

@@ -63,6 +63,13 @@ def plan(
     else:
         cache = max(0, limit - resident_bytes() - model.scratch_bytes(chunk) - _MARGIN)
         source = f"the memory limit, {format_size(limit)},"
+    return fit(model, chunk, cache, source, length, may_shorten)
+
+
+def fit(
+    model: _core.Model, chunk: int, cache: int, source: str, length: int, may_shorten: bool
+) -> Plan:
+    """The plan for a cache of that many bytes, which `source` has left."""
     fits = bisect_right(range(1, length + 1), cache, key=lambda n: model.cache_bytes(n, chunk))
     needed = min(2, length) if may_shorten else length  # a prompt and an answer
     if fits < needed:

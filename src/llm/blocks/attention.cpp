@@ -1,5 +1,5 @@
 // Softmax attention, in its grouped and its latent form.
-#include <algorithm>
+#include <array>
 
 #include "llm/blocks.h"
 
@@ -28,38 +28,28 @@ class Attention final : public Block, AttentionParts {
 
   int width() const override { return out.outputs(); }
   int64_t scratch_cols() const override {
-    return Step::room_for(projections.outputs()) + Step::room_for(kv_cols_) +
+    return Step::room_for(projections.outputs()) + 2 * Step::room_for(kv_cols_) +
            Step::room_for(q_cols_);
   }
 
-  void forward(const Step& step, Arena arena, Rows x, Rows y) const override {
+  void forward(const Step& step, RowArena arena, Rows x, Rows y) const override {
     step.show(*this, Port::first, x, width());
-    const Rows q = projections.forward(step, arena, x), angles = step.angles(*rope);
-    const Rows k = has_keys ? q.at(0, q_cols_) : Rows{};
-    const Rows v = has_values ? k.at(0, kv_cols_) : step.take(arena, kv_cols_);
-    step.for_each_row(2 * projections.outputs(), [&](int row) {
-      const auto prepare = [&](const NormPtr& norm, int count, float* first) {
-        if (norm) norm->apply(first, count, first);
-        for (int head = 0; head < count; ++head)
-          rope->apply(step.stages, angles.row(row), first + head * dim_);
-      };
-      prepare(q_norm, heads, q.row(row));
-      if (!has_keys) return;
-      if (!has_values) std::copy_n(k.row(row), kv_cols_, v.row(row));
-      if (v_norm) v_norm->apply(v.row(row), cache.layer.heads, v.row(row));
-      prepare(k_norm, cache.layer.heads, k.row(row));
-    });
+    const Rows q = projections.forward(step, arena, x), keys = q.at(0, q_cols_);
+    // Values that start as the keys must not see them change.
+    const Rows k = has_values ? keys : step.take(arena, kv_cols_);
+    const Rows v = has_values ? keys.at(0, kv_cols_) : step.take(arena, kv_cols_);
+    const Turn turn = step.turn(*rope);
+    const std::array runs{
+        Heads{heads, dim_, q, q, factors_of(q_norm, step), turn},
+        Heads{cache.layer.heads, dim_, keys, k, factors_of(k_norm, step), turn},
+        Heads{cache.layer.heads, dim_, has_values ? v : keys, v, factors_of(v_norm, step)}};
+    step.run(std::span(runs).first(!has_keys ? 1 : has_values && !v_norm ? 2 : 3));
     const Rows mixed = step.take(arena, q_cols_);
-    attention::attend(cache.layer, step.pages[cache.group], {q, k, v, mixed, heads, scale},
-                      step.context);
-    if (gated) {
-      step.for_each_row(2 * q_cols_, [&](int row) {
-        step.stages.gate(Gate::sigmoid, q.row(row) + gate_col(), mixed.row(row), q_cols_,
-                         mixed.row(row));
-      });
-    }
+    attention::attend(cache.layer, step.pages[cache.group],
+                      {q, has_keys ? k : Rows{}, v, mixed, heads, scale}, step.context);
+    if (gated) step.run(Gating{q_cols_, Gate::sigmoid, q.at(0, gate_col()), mixed, mixed});
     step.show(*this, Port::last, mixed, out.inputs());
-    out.forward(mixed, step.rows, y, step.context);
+    out.forward(step, mixed, y);
   }
 
  private:
@@ -99,31 +89,32 @@ class LatentAttention final : public Block, LatentAttentionParts {
            Step::room_for(heads_ * value());
   }
 
-  void forward(const Step& step, Arena arena, Rows x, Rows y) const override {
+  void forward(const Step& step, RowArena arena, Rows x, Rows y) const override {
     step.show(*this, Port::first, x, width());
-    const Rows first = projections.forward(step, arena, x), angles = step.angles(*rope);
+    const Rows first = projections.forward(step, arena, x);
     const Rows k = first.at(0, projections.outputs() - key_);
     if (q_norm) q_norm->forward(step, arena, first, first);
     const Rows q = q_up ? step.take(arena, q_cols()) : first;
     if (q_up) {
       step.show(*this, Port::queries, first, q_up->inputs());
-      q_up->forward(first, step.rows, q, step.context);
+      q_up->forward(step, first, q);
     }
 
     const int rotary = rope->width(), q_head = plain() + rotary;
     const Rows queries = step.take(arena, heads_ * key_);
     for (int head = 0; head < heads_; ++head)
-      key_up[head].forward(q.at(0, head * q_head), step.rows, queries.at(0, head * key_),
-                           step.context);
-    step.for_each_row(q_cols(), [&](int row) {
-      latent_norm->apply(k.row(row), 1, k.row(row));
-      rope->apply(step.stages, angles.row(row), k.row(row) + latent_);
-      for (int head = 0; head < heads_; ++head) {
-        float* turned = queries.row(row) + head * key_ + latent_;
-        std::copy_n(q.row(row) + head * q_head + plain(), rotary, turned);
-        rope->apply(step.stages, angles.row(row), turned);
-      }
-    });
+      key_up[head].forward(step, q.at(0, head * q_head), queries.at(0, head * key_));
+    const Turn turn = step.turn(*rope);
+    const Rows rotary_key = k.at(0, latent_);
+    step.run(std::array{Heads{1, latent_, k, k, factors_of(latent_norm, step)},
+                        Heads{1, rotary, rotary_key, rotary_key, {}, turn},
+                        Heads{.count = heads_,
+                              .dim = rotary,
+                              .x = q.at(0, plain()),
+                              .y = queries.at(0, latent_),
+                              .turn = turn,
+                              .x_pitch = q_head,
+                              .y_pitch = key_}});
 
     step.show(*this, Port::latent, k, latent_);
     const Rows means = step.take(arena, heads_ * latent_),
@@ -131,10 +122,9 @@ class LatentAttention final : public Block, LatentAttentionParts {
     attention::attend(cache_.layer, step.pages[cache_.group], {queries, k, k, means, heads_, scale},
                       step.context);
     for (int head = 0; head < heads_; ++head)
-      value_up[head].forward(means.at(0, head * latent_), step.rows, values.at(0, head * value()),
-                             step.context);
+      value_up[head].forward(step, means.at(0, head * latent_), values.at(0, head * value()));
     step.show(*this, Port::last, values, out.inputs());
-    out.forward(values, step.rows, y, step.context);
+    out.forward(step, values, y);
   }
 
  private:

@@ -13,7 +13,10 @@ class DeltaNet final : public Block, DeltaNetParts {
         heads_(static_cast<int>(a_log.size())),
         key_cols_(key_heads * key_dim),
         value_cols_(heads_ * norm->width()),
-        channels_(2 * key_cols_ + value_cols_) {
+        channels_(2 * key_cols_ + value_cols_),
+        conv_(conv, layout.device),
+        a_log_(a_log, layout.device),
+        dt_bias_(dt_bias, layout.device) {
     Checker("model").that(key_heads > 0 && key_dim > 0 && heads_ % key_heads == 0,
                           "the value heads must be a multiple of ", key_heads, ", got ", heads_);
     require_size("dt_bias's size", std::ssize(dt_bias), heads_);
@@ -31,58 +34,58 @@ class DeltaNet final : public Block, DeltaNetParts {
            Step::room_for(value_cols_);
   }
 
-  void forward(const Step& step, Arena arena, Rows x, Rows y) const override {
+  void forward(const Step& step, RowArena arena, Rows x, Rows y) const override {
     step.show(*this, Port::first, x, width());
     const Rows projected = projections.forward(step, arena, x);
     const Rows mixed = step.take(arena, channels_), o = step.take(arena, value_cols_);
     for (const auto& [row, count, cache] : step.segments) {
-      convolve(projected.at(row, 0), count, cache->state(), mixed.at(row, 0), step.context);
-      recur(mixed.at(row, 0), projected.at(row, channels_ + value_cols_), count, cache->state(),
-            o.at(row, 0), step.context);
+      convolve(step, projected.at(row, 0), count, cache->state(), mixed.at(row, 0));
+      recur(step, mixed.at(row, 0), projected.at(row, channels_ + value_cols_), count,
+            cache->state(), o.at(row, 0));
     }
-    step.for_each_row(2 * value_cols_, [&](int row) {
-      norm->apply(o.row(row), heads_, o.row(row), projected.row(row) + channels_);
-    });
+    step.run(std::array{
+        Heads{heads_, norm->width(), o, o, norm->on(step.device), {}, projected.at(0, channels_)}});
     step.show(*this, Port::last, o, out.inputs());
-    out.forward(o, step.rows, y, step.context);
+    out.forward(step, o, y);
   }
 
  private:
   int64_t taps() const { return std::ssize(conv) / channels_; }
 
-  void convolve(Rows x, int count, float* state, Rows y, const Context& context) const {
+  void convolve(const Step& step, Rows x, int count, float* state, Rows y) const {
     const auto by_channel = [&](Rows rows, int64_t tokens) {
-      return view(rows.data, {1, channels_, tokens}, {1, 1, rows.stride});
+      return step.view(rows.data, {1, channels_, tokens}, {1, 1, rows.stride});
     };
     const Tensor history = by_channel({state + history_, channels_}, taps() - 1);
     causal_conv1d({.x = by_channel(x, count),
-                   .weight = view(conv.data(), {channels_, taps()}, {1, channels_}),
+                   .weight = step.view(conv_.on(step.device), {channels_, taps()}, {1, channels_}),
                    .initial_states = history},
-                  {by_channel(y, count), history}, {.silu = true}, context);
+                  {by_channel(y, count), history}, {.silu = true}, step.context);
   }
 
-  void recur(Rows qkv, Rows ba, int count, float* state, Rows o, const Context& context) const {
+  void recur(const Step& step, Rows qkv, Rows ba, int count, float* state, Rows o) const {
     const auto by_head = [&](Rows rows, int heads, int dim) {
-      return view(rows.data, {1, count, heads, dim}, {1, rows.stride, dim, 1});
+      return step.view(rows.data, {1, count, heads, dim}, {1, rows.stride, dim, 1});
     };
     const auto gate = [&](int col) {
-      return view(ba.data + col, {1, count, heads_}, {1, ba.stride, 1});
+      return step.view(ba.data + col, {1, count, heads_}, {1, ba.stride, 1});
     };
     const int value_dim = norm->width();
-    const Tensor memory = view(state + state_, {1, heads_, key_dim, value_dim});
+    const Tensor memory = step.view(state + state_, {1, heads_, key_dim, value_dim});
     gated_delta_rule({.q = by_head(qkv, key_heads, key_dim),
                       .k = by_head(qkv.at(0, key_cols_), key_heads, key_dim),
                       .v = by_head(qkv.at(0, 2 * key_cols_), heads_, value_dim),
                       .g = gate(heads_),
                       .beta = gate(0),
                       .initial_state = memory,
-                      .a_log = view(a_log.data(), {heads_}),
-                      .dt_bias = view(dt_bias.data(), {heads_})},
+                      .a_log = step.view(a_log_.on(step.device), {heads_}),
+                      .dt_bias = step.view(dt_bias_.on(step.device), {heads_})},
                      {by_head(o, heads_, value_dim), memory},
-                     {.l2norm = true, .beta_sigmoid = true}, context);
+                     {.l2norm = true, .beta_sigmoid = true}, step.context);
   }
 
   int heads_, key_cols_, value_cols_, channels_;
+  Constants conv_, a_log_, dt_bias_;
   int64_t state_, history_;  // their offsets in a request's state
 };
 

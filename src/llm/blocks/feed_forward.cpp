@@ -1,8 +1,8 @@
 // The blocks that look at no other token.
 #include <algorithm>
-#include <cmath>
 
 #include "llm/blocks.h"
+#include "llm/cpu/rows.h"
 
 namespace tilewright::llm {
 namespace {
@@ -26,23 +26,16 @@ class Mlp final : public Block, MlpParts {
     return Step::room_for(gate_up.outputs()) + Step::room_for(1);
   }
 
-  void forward(const Step& step, Arena arena, Rows x, Rows y) const override {
+  void forward(const Step& step, RowArena arena, Rows x, Rows y) const override {
     const int hidden = down.inputs();
     step.show(*this, Port::first, x, width());
 
     const Rows both = gate_up.forward(step, arena, x), logits = step.take(arena, 1);
-    if (gate) gate->forward(x, step.rows, logits, step.context);
-    step.for_each_row(2 * hidden, [&](int row) {
-      step.stages.gate(gate_of(activation), both.row(row), both.row(row) + hidden, hidden,
-                       both.row(row));
-    });
+    if (gate) gate->forward(step, x, logits);
+    step.run(Gating{hidden, gate_of(activation), both, both.at(0, hidden), both});
     step.show(*this, Port::last, both, down.inputs());
-    down.forward(both, step.rows, y, step.context);
-    if (!gate) return;
-    step.for_each_row(width(), [&](int row) {
-      const float share = 1 / (1 + std::exp(-*logits.row(row)));
-      step.stages.widen(y.at(row, 0).as_a().data, DType::f32, width(), share, y.row(row));
-    });
+    down.forward(step, both, y);
+    if (gate) step.run(Scaling{.cols = width(), .x = y, .logits = logits});
   }
 };
 
@@ -59,21 +52,32 @@ class Experts final : public Block, ExpertsParts {
     return Step::room_for(width_) + 2 * Step::room_for(top_k);
   }
 
-  void forward(const Step& step, Arena arena, Rows x, Rows y) const override {
+  void forward(const Step& step, RowArena arena, Rows x, Rows y) const override {
+    if (!is_gpu(step.device)) return mix(step, arena, x, y);
+    Workspace scratch;
+    const int64_t floats = round_up(step.rows, matrix::kPadding) * scratch_cols();
+    const RowArena on_host(scratch.reserve(sizeof(float) * floats));
+    const Rows given = step.read(x, step.rows, width_);
+    step.write(y, width_, [&](Rows mixed) { mix(step.on_host(), on_host, given, mixed); });
+  }
+
+ private:
+  void mix(const Step& step, RowArena arena, Rows x, Rows y) const {
     const auto matrix = [&](Rows rows, int cols) {
       return view(rows.data, {step.rows, cols}, {rows.stride, 1});
     };
     const Rows input = step.take(arena, width_);
     const auto load = [&](const NormPtr& norm) {
       if (norm) return norm->forward(step, arena, x, input);
-      step.for_each_row(width_, [&](int row) { std::copy_n(x.row(row), width_, input.row(row)); });
+      for_each_row(step.context, step.rows, width_,
+                   [&](int row) { std::copy_n(x.row(row), width_, input.row(row)); });
     };
     load(router_norm);
     if (!router_norm && !input_norm && expert_scales.empty() && step.observer == nullptr)
       return moe.forward(matrix(input, width_), matrix(y, width_), step.context);
 
-    auto* ids = arena.take<int32_t>(step.rows * top_k);
-    auto* weights = arena.take<float>(step.rows * top_k);
+    auto* ids = reinterpret_cast<int32_t*>(step.take(arena, top_k).data);
+    float* weights = step.take(arena, top_k).data;
     const Dims choices{step.rows, top_k};
     moe.route(matrix(input, width_), view(ids, choices), view(weights, choices), step.context);
     if (!expert_scales.empty()) {
@@ -86,7 +90,6 @@ class Experts final : public Block, ExpertsParts {
                 matrix(y, width_), step.context);
   }
 
- private:
   int width_;
 };
 
@@ -99,18 +102,16 @@ class LayerInput final : public Block, LayerInputParts {
   int width() const override { return out.outputs(); }
   int64_t scratch_cols() const override { return Step::room_for(gate.outputs()); }
 
-  void forward(const Step& step, Arena arena, Rows x, Rows y) const override {
+  void forward(const Step& step, RowArena arena, Rows x, Rows y) const override {
     const int size = gate.outputs();
     Checker("model").that(index >= 0 && (index + 1) * size <= step.layer_input_cols,
                           "a layer's input must be among the model's, got number ", index);
     const Rows gates = step.take(arena, size), inputs = step.layer_inputs.at(0, index * size);
     step.show(*this, Port::first, x, width());
-    gate.forward(x, step.rows, gates, step.context);
-    step.for_each_row(size, [&](int row) {
-      step.stages.gate(gate_of(activation), gates.row(row), inputs.row(row), size, gates.row(row));
-    });
+    gate.forward(step, x, gates);
+    step.run(Gating{size, gate_of(activation), gates, inputs, gates});
     step.show(*this, Port::last, gates, out.inputs());
-    out.forward(gates, step.rows, y, step.context);
+    out.forward(step, gates, y);
   }
 };
 

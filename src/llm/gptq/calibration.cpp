@@ -4,8 +4,6 @@
 #include <limits>
 #include <list>
 
-#include "core/crew.h"
-
 namespace tilewright::gptq {
 namespace {
 
@@ -45,16 +43,17 @@ class Watcher final : public llm::Observer {
   int64_t first_;  // of the step's tokens
 };
 
-void run_chunk(const Pass& pass, llm::Step& step, int64_t first, Arena arena) {
+void run_chunk(const Pass& pass, llm::Step& step, int64_t first, llm::RowArena arena) {
   const int width = pass.inputs.width();
   const Rows x = step.take(arena, width);
   if (pass.stages.empty() || pass.inputs.layer_inputs) pass.inputs.forward(step, arena, x);
   for (const Stage& stage : pass.stages) {
-    copy(stage.x.at(first, 0), step.rows, width, x);
+    step.write(x, width, [&](Rows to) { copy(stage.x.at(first, 0), step.rows, width, to); });
     stage.block->forward(step, arena, x, x);
   }
-  if (first < pass.y_rows)
-    copy(x, std::min<int64_t>(step.rows, pass.y_rows - first), width, pass.y.at(first, 0));
+  if (first >= pass.y_rows) return;
+  const auto kept = static_cast<int>(std::min<int64_t>(step.rows, pass.y_rows - first));
+  copy(step.read(x, kept, width), kept, width, pass.y.at(first, 0));
 }
 
 }  // namespace
@@ -66,9 +65,10 @@ void run(const Pass& pass, const Watch& watch, const Context& context) {
     cols = std::max(cols, stage.block->scratch_cols());
   }
   cols += llm::Step::room_for(pass.inputs.width()) + pass.inputs.scratch_cols();
-  Workspace activations;
-  const Arena arena(activations.reserve(sizeof(float) * kChunkTokens * cols));
-  llm::PagePool pool(std::numeric_limits<int64_t>::max() / 2);
+  const auto backend = llm::make_backend(pass.layout, context);
+  const auto activations = backend->allocate(sizeof(float) * kChunkTokens * cols);
+  const llm::RowArena arena(activations.get());
+  llm::PagePool pool(std::numeric_limits<int64_t>::max() / 2, *backend);
   std::list<llm::Cache> caches;  // the last may go on into the next chunk
   auto length = pass.lengths.begin();
   for (int64_t first = 0; length != pass.lengths.end();) {
@@ -85,10 +85,10 @@ void run(const Pass& pass, const Watch& watch, const Context& context) {
       goes_on = cache.length() + count < *length;
       if (!goes_on) ++length;
     }
-    llm::Step step(pass.layout, pass.tokens.subspan(first, rows), segments, context);
+    llm::Step step(pass.layout, *backend, pass.tokens.subspan(first, rows), segments);
     Watcher watcher(watch, first);
     step.observer = &watcher;
-    Crew::run(max_threads(context), [&] { run_chunk(pass, step, first, arena); });
+    backend->lead([&] { run_chunk(pass, step, first, arena); });
     first += rows;
     caches.back().advance(segments.back().count);
     caches.erase(caches.begin(), goes_on ? std::prev(caches.end()) : caches.end());

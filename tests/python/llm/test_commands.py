@@ -163,3 +163,20 @@ def test_a_missing_extra_is_named(command, monkeypatch, name, extra):
     done = command(name, "any/model")
     assert done.status == 2
     assert f"needs tokenizers: pip install 'tilewright[{extra}]'" in done.err
+
+
+@pytest.mark.parametrize("name", ["generate", "chat", "serve", "eval"])
+@pytest.mark.parametrize(
+    ("device", "message"),
+    [
+        ("gpu", "--device must be cpu, cuda or cuda:N, got 'gpu'"),
+        ("cuda:99", "--device is cuda:99, but"),
+    ],
+)
+def test_a_bad_or_absent_device_is_refused(command, tmp_path, name, device, message):
+    data = tmp_path / "data.jsonl"
+    data.write_text('{"input_ids": [5, 6]}')
+    flags = {"generate": ["--prompt", "a"], "serve": ["--port", 0], "eval": ["--data", data]}
+    done = command(name, folder_of(), *flags.get(name, []), "--device", device)
+    assert done.status != 0
+    assert message in done.err

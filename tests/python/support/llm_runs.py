@@ -4,13 +4,19 @@ import numpy as np
 
 from tilewright import _core
 from tilewright.llm.checkpoint import Checkpoint
+from tilewright.llm.device import parse_device
 from tilewright.llm.families import describe
 from tilewright.llm.loading import load_model
 
 
-def load(folder, precision="fp32"):
+def load(folder, precision="fp32", device="cpu", *, streamed=False):
+    """`streamed` is for all layers but the first."""
     checkpoint = Checkpoint(folder)
-    return load_model(checkpoint, describe(checkpoint), precision)
+    description = describe(checkpoint)
+    layers = len(description.layers) - 1 if streamed else 0
+    return load_model(
+        checkpoint, description, precision, device=parse_device(device), streamed_layers=layers
+    )
 
 
 def run(model, prompts, *, new_tokens=0, chunk_tokens=256, batch_size=1):

@@ -29,6 +29,7 @@ struct Model {
   int shared_bytes = 163 << 10;
   size_t memory_bytes = size_t{80} << 30;  // of each device; only what is touched costs the host
   bool reversed = reversed_by_default();   // the last block and the last thread run first
+  bool computes = true;  // otherwise it only allocates: no kernel runs, and the host reads zeros
 };
 
 // The emulator is this model for as long as the object lives.

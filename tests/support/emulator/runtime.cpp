@@ -126,13 +126,17 @@ class Emulator final : public gpu::Runtime {
     const std::scoped_lock lock(mutex_);
     if (bytes == 0) return;
     Queue& queue = queue_of(stream);
-    queue.push([=] { std::memmove(host_bytes(to, bytes), host_bytes(from, bytes), bytes); });
+    if (model_.computes) {
+      queue.push([=] { std::memmove(host_bytes(to, bytes), host_bytes(from, bytes), bytes); });
+    } else if (!Address(to).on_device()) {
+      queue.push([=] { std::memset(to, 0, bytes); });
+    }
     if (!queue.recording && (is_pageable(to, bytes) || is_pageable(from, bytes))) wait(queue);
   }
 
   void fill(void* to, int byte, size_t bytes, Stream stream) override {
     const std::scoped_lock lock(mutex_);
-    if (bytes == 0) return;
+    if (bytes == 0 || !model_.computes) return;
     if (is_pageable(to, bytes)) fail("a fill is at ", to, ", an address of the host");
     queue_of(stream).push([=] { std::memset(host_bytes(to, bytes), byte, bytes); });
   }
@@ -238,6 +242,7 @@ class Emulator final : public gpu::Runtime {
     if (queue.device != this_device) {
       fail("a launch on device ", this_device, " has a stream of device ", queue.device);
     }
+    if (!model_.computes) return;
     queue.push([this, launch = Launch{std::move(thread), grid, this_device}] {
       ++tally_.launches;
       run_grid(launch, model_.reversed, counters_);
