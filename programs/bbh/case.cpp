@@ -117,6 +117,10 @@ class Settings {
   std::map<std::string, std::vector<double>> values_;
 };
 
+// S / M² as the bare mass goes to zero. Beyond it a grid still has solutions, but they are
+// artefacts of a throat that it does not resolve.
+constexpr double kMaxSpin = 0.93;
+
 Binary read_binary(const Settings& in) {
   Binary binary{};
   binary.separation = in.positive("separation");
@@ -127,6 +131,9 @@ Binary read_binary(const Settings& in) {
     const std::vector<double>& S = in.list(spin, 3);
     in.require(S[0] == 0 && S[1] == 0, spin,
                " must point along z: an in-plane spin breaks the grid's mirror symmetry");
+    const double ratio = std::abs(S[2]) / std::pow(binary.masses[hole], 2);
+    in.require(ratio <= kMaxSpin, spin, " is an angular momentum of ", ratio,
+               " M², and Bowen-York holes reach only ", kMaxSpin);
     binary.spins[hole] = {0, 0, S[2]};
     if (circular) {
       in.require(!in.has(momentum), "quasi_circular sets the momenta, so leave out ", momentum);

@@ -40,8 +40,8 @@ class Checksum {
 };
 
 // Calls visit(item) on each fixed-size part of the header, in the file's order.
-void for_each_item(auto& spacetime, auto& lengths, const auto& visit) {
-  visit(lengths);
+void for_each_item(auto& spacetime, auto& rows, const auto& visit) {
+  visit(rows);
   visit(spacetime.punctures);
   for (auto& level : spacetime.levels) {
     visit(level.steps);
@@ -134,9 +134,9 @@ class Reader {
 }  // namespace
 
 void write_checkpoint(const fs::path& path, const Case& setup, const Spacetime& spacetime,
-                      const TableLengths& lengths, const Workers& workers) {
+                      const RowCounts& rows, const Workers& workers) {
   std::string header = setup.text + '\0';
-  for_each_item(spacetime, lengths, [&](const auto& item) {
+  for_each_item(spacetime, rows, [&](const auto& item) {
     header.append(reinterpret_cast<const char*>(&item), sizeof item);
   });
   bool relayed = false;
@@ -172,8 +172,8 @@ void write_checkpoint(const fs::path& path, const Case& setup, const Spacetime& 
   });
 }
 
-TableLengths read_checkpoint(const fs::path& path, const Case& setup, Spacetime& spacetime,
-                             const Workers& workers, bool fields) {
+RowCounts read_checkpoint(const fs::path& path, const Case& setup, Spacetime& spacetime,
+                          const Workers& workers) {
   Reader reader;
   std::string header;
   program::on_root(workers.ranks, [&] {
@@ -186,15 +186,14 @@ TableLengths read_checkpoint(const fs::path& path, const Case& setup, Spacetime&
   if (const auto key = first_difference(setup, parse_case(text, path.string()))) {
     throw BadInput("the checkpoint ", path.string(), " is of another case: ", *key, " differs");
   }
-  TableLengths lengths{};
+  RowCounts rows{};
   std::istringstream items(header.substr(text.size()));
   items.ignore();
-  for_each_item(spacetime, lengths,
+  for_each_item(spacetime, rows,
                 [&](auto& item) { items.read(reinterpret_cast<char*>(&item), sizeof item); });
   for (Level& level : std::span(spacetime.levels).subspan(setup.first_moving_level)) {
     level.set_patches(level.boxes.patches(), workers.ranks.size());
   }
-  if (!fields) return lengths;
 
   for_each_state(spacetime, [&](State& state, const Level& level) {
     state.reshape(level.slabs, workers);
@@ -202,7 +201,7 @@ TableLengths read_checkpoint(const fs::path& path, const Case& setup, Spacetime&
                  [&](char* data, size_t bytes) { reader.read(data, bytes); });
   });
   program::on_root(workers.ranks, [&] { reader.verify(); });
-  return lengths;
+  return rows;
 }
 
 }  // namespace tilewright::bbh

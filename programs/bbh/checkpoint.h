@@ -1,8 +1,9 @@
 // Checkpoints. The first rank reads and writes the file, which is the same for any number of ranks.
 //
-//   "TWBBHCKP", the format version, the length of the header, the header, a checksum
-//   header: the case's text and a NUL, the tables' lengths, the punctures, each level's steps and
-//   boxes the fields, plane by plane as [y][field][x], then a checksum
+//   - "TWBBHCKP", the format version, and the length of the header
+//   - the header: the case's text and a NUL, the tables' numbers of rows, the punctures, and each
+//     level's steps and boxes; then a checksum
+//   - the fields, plane by plane as [y][field][x]; then a checksum
 //
 // Numbers are in the machine's byte order. A checksum covers all that comes before it.
 #pragma once
@@ -12,14 +13,12 @@
 
 namespace tilewright::bbh {
 
-// Replaces `path` only once the new file is whole. `lengths` matters on the first rank. Collective.
+// Replaces `path` only once the new file is whole. `rows` matters on the first rank. Collective.
 void write_checkpoint(const std::filesystem::path& path, const Case& setup,
-                      const Spacetime& spacetime, const TableLengths& lengths,
-                      const Workers& workers);
+                      const Spacetime& spacetime, const RowCounts& rows, const Workers& workers);
 
-// Throws BadInput for a file that is damaged, of another version or of another case. Without
-// `fields`, it reads and checks the header alone. Collective.
-TableLengths read_checkpoint(const std::filesystem::path& path, const Case& setup,
-                             Spacetime& spacetime, const Workers& workers, bool fields = true);
+// Throws BadInput for a file that is damaged, of another version or of another case. Collective.
+RowCounts read_checkpoint(const std::filesystem::path& path, const Case& setup,
+                          Spacetime& spacetime, const Workers& workers);
 
 }  // namespace tilewright::bbh

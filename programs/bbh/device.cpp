@@ -19,6 +19,18 @@ void refuse_grid(double needed, const char* where, double available) {
                  " free: lower static_cells, moving_cells or levels");
 }
 
+// With what the driver sets aside at the first launch: a stack for each thread that can be
+// resident.
+std::shared_ptr<std::byte> reserve(double bytes) {
+  constexpr double kStackBytes = 4096, kResidentThreads = 2048;  // the latter on a multiprocessor
+  gpu::Runtime& runtime = gpu::runtime();
+  const int multiprocessors = runtime.devices()[runtime.current_device()].multiprocessors;
+  bytes += kStackBytes * kResidentThreads * multiprocessors;
+  const double available = runtime.free_bytes();
+  if (bytes > available) refuse_grid(bytes, "GPU", available);
+  return runtime.allocate(bytes);
+}
+
 // Nothing for "cuda" alone.
 std::optional<int> index_in(const std::string& device) {
   constexpr std::string_view kPrefix = "cuda:";
@@ -45,15 +57,14 @@ std::shared_ptr<Backend> open_backend(const std::string& device, double bytes,
   const std::optional<int> named = index_in(lower_case(device));
   const program::Communicator node = ranks.node();
   std::shared_ptr<Backend> backend;
+  // All ranks hold theirs at once, since none can tell which others share its GPU.
+  std::shared_ptr<std::byte> room;
   program::together(ranks, [&] {
     try {
       const int count = std::ssize(gpu::runtime().devices());
       if (named >= count) throw BadInput("--device ", device, ": the GPUs here number ", count);
       TILEWRIGHT_FROM_CUDA(tilewright_cuda_bbh)(named.value_or(node.rank() % count), backend);
-      // A launcher that shows each rank one GPU may be showing them different ones.
-      const int sharers = count == 1 ? 1 : named ? node.size() : ceil_div(node.size(), count);
-      const double available = gpu::runtime().free_bytes();
-      if (sharers * bytes > available) refuse_grid(sharers * bytes, "GPU", available);
+      room = reserve(bytes);
     } catch (const Error& error) {
       throw BadInput("--device ", device, ": ", error.what());
     }

@@ -109,7 +109,8 @@ int command(int argc, char** argv, const Communicator& world) {
   CLI::App* strain = app.add_subcommand("strain", "Integrate a run's Ψ4, and fit its ringdown");
   strain->add_option("DIR", output, "The folder of the run")->required();
   strain->add_option("--cutoff", cutoff, "The lowest angular frequency of the m = 2 modes")
-      ->check(finite_number(false));
+      ->check(finite_number(false))
+      ->check(CLI::Range(1e-9, 1e9));  // the strain divides by its square
   strain->add_flag("--force", force, "Replace an existing strain table");
   strain->add_flag("--json", json, "Print JSON instead of text");
 

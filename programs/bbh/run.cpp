@@ -36,16 +36,23 @@ void catch_signals() {
   sigaction(SIGINT, &action, nullptr);
 }
 
-void check_folder(const RunOptions& options) {
-  const std::string name = options.folder.string();
-  if (fs::exists(options.folder) && !fs::is_directory(options.folder)) {
-    throw BadInput(name, " is a file; name a folder");
+void check_folder(const Case& setup, const RunOptions& options) {
+  const fs::path& folder = options.folder;
+  if (fs::exists(folder) && !fs::is_directory(folder)) {
+    throw BadInput(folder.string(), " is a file; name a folder");
   }
   if (options.resume || options.force) return;
+  if (fs::exists(folder / kCheckpointFile)) {
+    throw BadInput(folder.string(),
+                   " holds a run; pass --resume to continue it, or --force to replace it");
+  }
   for (const char* file : kTableFiles) {
-    if (fs::exists(options.folder / file) || fs::exists(options.folder / kCheckpointFile)) {
-      throw BadInput(name, " holds a run; pass --resume to continue it, or --force to replace it");
-    }
+    if (fs::exists(folder / file)) program::check_output(folder / file, false);
+  }
+  const fs::path copy = folder / kCaseFile;
+  if (fs::exists(copy) && (fs::file_size(copy) != setup.text.size() ||
+                           program::read_file(copy, setup.text.size()) != setup.text)) {
+    program::check_output(copy, false);
   }
 }
 
@@ -71,7 +78,7 @@ class Run {
   }
 
   void estimate() {
-    if (options_.resume) read_checkpoint(checkpoint(), setup_, spacetime_, workers_, false);
+    if (options_.resume) read_checkpoint(checkpoint(), setup_, spacetime_, workers_);
     const double step = estimate_seconds_per_step(setup_, workers_);
     const int64_t steps = std::max<int64_t>(last_step_ - spacetime_.steps(), 0);
     say("estimated time: ", duration(step), " a step, ", duration(step * steps), " in all");
@@ -83,6 +90,7 @@ class Run {
       fs::create_directories(options_.folder, error);
       if (error) throw BadInput(options_.folder.string(), ": ", error.message());
       program::check_output(options_.folder / kCaseFile, true);
+      program::claim_folder(options_.folder);
     });
     const Stopwatch watch;
     const Punctures data(setup_.binary, workers_.context);
@@ -98,8 +106,13 @@ class Run {
   }
 
   void resume() {
-    const TableLengths lengths = read_checkpoint(checkpoint(), setup_, spacetime_, workers_);
-    if (spacetime_.steps() < last_step_) on_root([&] { tables_.rewind(lengths); });
+    on_root([&] { program::claim_folder(options_.folder); });
+    const RowCounts rows = read_checkpoint(checkpoint(), setup_, spacetime_, workers_);
+    on_root([&] {
+      if (spacetime_.steps() >= last_step_) return;
+      tables_.rewind(rows);
+      fs::remove(options_.folder / kStrainFile);  // it would end before the other tables
+    });
     say("resuming at t = ", spacetime_.time(),
         spacetime_.steps() < last_step_ ? "" : ": the end is reached; --end-time moves it");
   }
@@ -128,7 +141,10 @@ class Run {
         save();
       }
       if (signal != 0 && left > 0) {
-        say("stopped by a signal; --resume continues from t = ", spacetime_.time());
+        const double end = options_.end_time;
+        say("stopped by a signal; --resume",
+            end == setup_.end_time ? "" : program::join(" --end-time ", end),
+            " continues from t = ", spacetime_.time());
         return signal;
       }
     }
@@ -190,9 +206,9 @@ class Run {
   }
 
   void save() const {
-    TableLengths lengths{};
-    on_root([&] { lengths = tables_.lengths(); });
-    write_checkpoint(checkpoint(), setup_, spacetime_, lengths, workers_);
+    RowCounts rows{};
+    on_root([&] { rows = tables_.row_counts(); });
+    write_checkpoint(checkpoint(), setup_, spacetime_, rows, workers_);
   }
 
   const Case& setup_;
@@ -216,7 +232,7 @@ int run(const Case& setup, const RunOptions& options, const program::Communicato
   }
   const double bytes = bytes_per_rank(setup, ranks.size());
   const Workers workers{ranks, context, open_backend(options.device, bytes, ranks, context)};
-  program::on_root(workers.ranks, [&] { check_folder(options); });
+  program::on_root(workers.ranks, [&] { check_folder(setup, options); });
 
   Run job(setup, options, workers);
   job.describe();

@@ -5,7 +5,6 @@
 #include <cstring>
 #include <fstream>
 #include <iterator>
-#include <utility>
 
 #include "common/program.h"
 
@@ -13,6 +12,28 @@ namespace tilewright::bbh {
 
 namespace fs = std::filesystem;
 using program::BadInput;
+
+namespace {
+
+struct Prefix {
+  int64_t rows = 0, bytes = 0;
+};
+
+// The finished lines that come before row number `most`. A row is a line that starts with a number.
+Prefix prefix_of(const fs::path& path, int64_t most = INT64_MAX) {
+  std::ifstream file(path, std::ios::binary);
+  Prefix prefix;
+  for (std::string line; std::getline(file, line) && !file.eof();) {
+    if (double time = 0; std::istringstream(line) >> time) {
+      if (prefix.rows == most) break;
+      ++prefix.rows;
+    }
+    prefix.bytes += std::ssize(line) + 1;
+  }
+  return prefix;
+}
+
+}  // namespace
 
 std::string format_row(const std::vector<double>& values) {
   std::ostringstream row;
@@ -59,14 +80,16 @@ void Tables::start(int l_max) const {
   append(kConstraintNorms, "# time Ham Px Py Pz Gx Gy Gz\n");
 }
 
-void Tables::rewind(const TableLengths& lengths) const {
+void Tables::rewind(const RowCounts& rows) const {
+  std::array<Prefix, kTables> kept;
   for (int table = 0; table < kTables; ++table) {
-    const fs::path path = path_of(table);
-    if (!fs::exists(path) || std::cmp_less(fs::file_size(path), lengths[table])) {
-      throw BadInput(path.string(), " lacks rows that it had when the checkpoint was written");
+    kept[table] = prefix_of(path_of(table), rows[table]);
+    if (kept[table].rows < rows[table]) {
+      throw BadInput(path_of(table).string(),
+                     " lacks rows that it had when the checkpoint was written");
     }
   }
-  for (int table = 0; table < kTables; ++table) fs::resize_file(path_of(table), lengths[table]);
+  for (int table = 0; table < kTables; ++table) fs::resize_file(path_of(table), kept[table].bytes);
 }
 
 void Tables::append(Table table, const std::string& rows) const {
@@ -76,10 +99,10 @@ void Tables::append(Table table, const std::string& rows) const {
   }
 }
 
-TableLengths Tables::lengths() const {
-  TableLengths lengths{};
-  for (int table = 0; table < kTables; ++table) lengths[table] = fs::file_size(path_of(table));
-  return lengths;
+RowCounts Tables::row_counts() const {
+  RowCounts rows{};
+  for (int table = 0; table < kTables; ++table) rows[table] = prefix_of(path_of(table)).rows;
+  return rows;
 }
 
 }  // namespace tilewright::bbh

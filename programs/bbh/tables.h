@@ -15,8 +15,8 @@ inline constexpr std::array<const char*, kTables> kTableFiles{
 inline constexpr const char *kCaseFile = "case.toml", *kCheckpointFile = "checkpoint.bin",
                             *kStrainFile = "bssn_strain.dat";
 
-// In bytes.
-using TableLengths = std::array<int64_t, kTables>;
+// Not bytes, since an editor may have added a comment or changed the ends of lines.
+using RowCounts = std::array<int64_t, kTables>;
 
 // With its newline.
 std::string format_row(const std::vector<double>& values);
@@ -35,9 +35,9 @@ class Tables {
   // Leaves only the headers.
   void start(int l_max) const;
   // Drops the rows that were written after a checkpoint. It refuses tables that are too short.
-  void rewind(const TableLengths& lengths) const;
+  void rewind(const RowCounts& rows) const;
   void append(Table table, const std::string& rows) const;
-  TableLengths lengths() const;
+  RowCounts row_counts() const;
 
  private:
   std::filesystem::path path_of(int table) const { return folder_ / kTableFiles[table]; }

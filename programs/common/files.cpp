@@ -1,5 +1,7 @@
 #include "common/files.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -33,6 +35,13 @@ void check_output(const fs::path& path, bool force) {
   }
 }
 
+void claim_folder(const fs::path& folder) {
+  const int descriptor = open(folder.c_str(), O_RDONLY | O_CLOEXEC);
+  if (flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    throw BadInput("another run is writing to ", folder.string());
+  }
+}
+
 void write_file(const fs::path& path, const std::function<void(std::ostream&)>& write) {
   struct Temporary {
     fs::path path;
@@ -42,7 +51,11 @@ void write_file(const fs::path& path, const std::function<void(std::ostream&)>& 
   std::ofstream file(temporary.path, std::ios::binary);
   if (file) write(file);
   file.close();
-  if (!file) throw Failure("cannot write ", path.string(), ": ", std::strerror(errno));
+  // Otherwise a power cut could leave the name on a file whose data never reached the disk.
+  const int descriptor = file ? open(temporary.path.c_str(), O_WRONLY | O_CLOEXEC) : -1;
+  const bool stored = descriptor >= 0 && fsync(descriptor) == 0;
+  if (descriptor >= 0) close(descriptor);
+  if (!stored) throw Failure("cannot write ", path.string(), ": ", std::strerror(errno));
   fs::rename(temporary.path, path);
 }
 

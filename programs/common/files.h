@@ -15,6 +15,10 @@ std::string read_file(const std::filesystem::path& path, std::size_t max_bytes);
 // Refuses a file that cannot or may not be written, before the work that would fill it.
 void check_output(const std::filesystem::path& path, bool force);
 
+// Refuses a folder that another process has claimed. The claim lasts until this one ends, and is
+// empty on a file system without locks.
+void claim_folder(const std::filesystem::path& folder);
+
 // `write` fills a temporary file, which then takes the name `path`.
 void write_file(const std::filesystem::path& path, const std::function<void(std::ostream&)>& write);
 

@@ -20,10 +20,6 @@ constexpr double kTolerance = 1e-11;
 constexpr double kKrylovReduction = 1e-3;
 constexpr size_t kMaxKrylovSteps = 30;
 
-// S / M² as the bare mass goes to zero. Beyond it a grid still has solutions, but they are
-// artefacts of a throat that it does not resolve.
-constexpr double kMaxSpin = 0.93;
-
 // The reference looks u up around positions that it has read with this many digits.
 constexpr int kLookupDigits = 6;
 
@@ -80,13 +76,6 @@ Punctures::Punctures(const Binary& binary, const Context& context)
       grid(binary.spectral_grid),
       handed_(binary),
       positions_(initial_positions(binary)) {
-  for (int hole = 0; hole < 2; ++hole) {
-    const double spin = std::abs(binary.spins[hole](2)) / std::pow(binary.masses[hole], 2);
-    if (spin > kMaxSpin) {
-      throw program::Failure("the initial data cannot converge: hole ", hole + 1, " has a spin of ",
-                             spin, " M², and Bowen-York holes reach only ", kMaxSpin);
-    }
-  }
   const FlatLaplacian laplacian(grid, context);
   const Terms terms(binary, grid);
   const double b = binary.separation / 2, M1 = binary.masses[0], M2 = binary.masses[1];

@@ -79,11 +79,10 @@ TEST(Punctures, AtRestAreBrillAndLindquists) {
   EXPECT_NEAR(m1 + m1 * m2 / 16, 0.5, 1e-14);
 }
 
-TEST(Punctures, ReachHighSpinsAndReportThoseThatCannotBe) {
+TEST(Punctures, ReachHighSpins) {
   const Punctures data(spinning(0.9), {});
   EXPECT_NEAR(data.masses[0], 0.5, 1e-10);
   EXPECT_LT(data.bare_masses[0], 0.2);  // most of the mass is now in the spin
-  EXPECT_THROW(Punctures(spinning(0.95), {}), program::Failure);
 }
 
 TEST(Punctures, ReportDivergence) {

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -88,6 +89,23 @@ def test_a_run_is_not_lost_by_mistake(small, tmp_path):
     assert "bssn_psi4.dat lacks rows" in result.err
     bbh("run", other, "-o", folder, "--force", "--checkpoint-every", 0)
     assert "cannot resume" in bbh("run", other, "-o", folder, "--resume", status=2).err
+
+
+def test_a_case_file_in_the_folder_is_replaced_only_by_itself(small, tmp_path):
+    mine = write_case(tmp_path / "case.toml", end_time=1)
+    text = mine.read_text()
+    assert "case.toml exists" in bbh("run", small.case, "-o", tmp_path, status=2).err
+    bbh("run", mine, "-o", tmp_path)
+    assert mine.read_text() == text
+
+
+def test_a_dry_run_refuses_what_a_run_would(small, tmp_path):
+    spinning = write_case(tmp_path / "spinning.toml", S1=[0, 0, 0.7])
+    assert "reach only 0.93" in bbh("run", spinning, "--dry-run", status=2).err
+    folder = shutil.copytree(small.folder, tmp_path / "run")
+    os.truncate(folder / "checkpoint.bin", 100_000)
+    result = bbh("run", small.case, "-o", folder, "--resume", "--dry-run", status=2)
+    assert "ends early" in result.err
 
 
 def test_a_dry_run_estimates_and_writes_nothing(tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from support.bbh_runs import SMALL, bbh, table, texts, write_case
-from support.mpi import ENVIRONMENT
+from support.mpi import ENVIRONMENT, launch
 from tilewright import _programs
 
 ONE_THREAD = {"OMP_NUM_THREADS": 1}
@@ -52,15 +52,32 @@ def test_a_run_resumes_with_the_same_rows_on_other_numbers_of_ranks(small, tmp_p
     assert texts(tmp_path) == texts(small.folder)
 
 
+def test_resuming_keeps_what_an_editor_did_to_a_table_and_drops_the_strain(small, tmp_path):
+    bbh("run", small.case, "-o", tmp_path, "--end-time", 2)
+    path = tmp_path / "bssn_BH.dat"
+    edited = b"# first\r\n\r\n" + path.read_bytes().replace(b"\n", b"\r\n") + b"# last\r\n"
+    path.write_bytes(edited + b"2 0 0 0 0 0 0\r\n")
+    (tmp_path / "bssn_strain.dat").touch()
+    bbh("run", small.case, "-o", tmp_path, "--resume")
+    assert path.read_bytes().startswith(edited)
+    assert table(tmp_path, "BH").tolist() == table(small.folder, "BH").tolist()
+    assert not (tmp_path / "bssn_strain.dat").exists()
+
+
 def stop(case, folder, *options, how):
-    """Sends a signal once the second step is done."""
+    """Once the second step is done, tries a second run in the folder, and sends a signal."""
     command = [_programs.path("bbh"), "run", case, "-o", folder, "--end-time", "1000", *options]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, text=True, env=os.environ | ENVIRONMENT
     ) as process:
         next(line for line in process.stdout if line.startswith("t = 2 "))
+        process.send_signal(signal.SIGSTOP)
+        second = launch("bbh", "run", case, "-o", folder, "--force")
         process.send_signal(how)
-        process.communicate()
+        process.send_signal(signal.SIGCONT)
+        out, _ = process.communicate()
+    assert "another run is writing" in second.err
+    assert ("--resume --end-time 1000 continues" in out) == (how != signal.SIGKILL)
     return process.returncode
 
 
@@ -124,6 +141,7 @@ def test_strain_and_plot_of_a_ringing_mode(tmp_path, command):
     strain = table(tmp_path, "strain")[::2, 9]
     np.testing.assert_allclose(np.diff(strain, 2), wave.real[2:-2:2], atol=0.04)
     assert "--force" in bbh("strain", tmp_path, status=2).err
+    assert "--cutoff" in bbh("strain", tmp_path, "--force", "--cutoff", 1e-200, status=2).err
 
     np.savetxt(tmp_path / "bssn_BH.dat", np.ones((3, 7)))
     np.savetxt(tmp_path / "bssn_constraint.dat", np.ones((16, 8)))
