@@ -167,6 +167,7 @@ endif()
 tilewright_kernels(attention SOURCES ops/attention/cuda/attention.cu)
 tilewright_kernels(linear SOURCES ops/int4_linear/cuda/linear.cu)
 tilewright_kernels(llm SOURCES llm/cuda/passes.cu)
+tilewright_kernels(gptq SOURCES llm/gptq/cuda/hessian.cu llm/gptq/cuda/rounding.cu)
 tilewright_kernels(rmsnorm SOURCES ops/rmsnorm/cuda/forward.cu ops/rmsnorm/cuda/backward.cu)
 tilewright_kernels(gdn SOURCES ops/gdn/cuda/conv.cu ops/gdn/cuda/rule.cu)
 tilewright_kernels(gemm NO_FMA SOURCES

@@ -19,6 +19,8 @@ add_library(test_objects OBJECT
   core/core_test.cpp
   core/crew_test.cpp
   llm/engine_test.cpp
+  llm/gptq_case.cpp
+  llm/gptq_cpu_test.cpp
   llm/gptq_test.cpp
   llm/sampler_test.cpp
   core/overlap_test.cpp

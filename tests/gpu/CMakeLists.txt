@@ -159,6 +159,9 @@ tilewright_gpu_test(linear KERNELS linear
 tilewright_gpu_test(llm KERNELS attention gdn linear llm
   SOURCES llm/cuda_passes_test.cpp llm/cuda_test.cpp llm/random_model.cpp
   EMULATED llm/cuda_counts_test.cpp)
+tilewright_gpu_test(gptq KERNELS gptq
+  SOURCES llm/gptq_case.cpp llm/gptq_test.cpp llm/gptq_cuda_test.cpp
+  EMULATED llm/gptq_memory_test.cpp)
 tilewright_gpu_test(rmsnorm KERNELS rmsnorm
   SOURCES ops/rmsnorm/case.cpp ops/rmsnorm/forward_test.cpp ops/rmsnorm/backward_test.cpp ops/rmsnorm/cuda_test.cpp
   EMULATED ops/rmsnorm/cuda_counts_test.cpp)

@@ -4,6 +4,7 @@ set(benchmarks
   gdn_benchmark.cpp ../ops/gdn/rule_case.cpp
   gemm_benchmark.cpp
   llm_benchmark.cpp
+  gptq_benchmark.cpp ../llm/gptq_case.cpp
   rmsnorm_benchmark.cpp
 )
 

@@ -7,6 +7,7 @@
 
 #include "core/check.h"
 #include "core/parallel.h"
+#include "llm/gptq/cuda/entries.h"
 #include "matrix/symmetric.h"
 #include "simd/denormals.h"
 
@@ -21,6 +22,7 @@ constexpr int kMaxSize = 1 << 16;  // two such matrices take 32 GiB
 // Within a block, corrections are plain vector work, so larger ones are slower. Groups beyond the
 // largest get their grids beforehand.
 constexpr int kBlock = 128, kMaxBlock = 256;
+static_assert(kBlock <= kMaxCudaBlock);
 
 constexpr double kLeastRaisedDamping = 1e-4, kDampingStep = 4;
 
@@ -36,34 +38,70 @@ int checked_group(int group_size, int size) {
   return group_size;
 }
 
-}  // namespace
-
-Zeros::Zeros(int64_t rows, int cols) {
-  Arena counter;
-  matrix::Kernel::take_c(counter, rows, cols);
-  Arena arena(memory_.reserve(counter.used()));
-  block_ = matrix::Kernel::take_c(arena, rows, cols);
-  std::memset(block_.data, 0, sizeof(float) * round_up(rows, matrix::kPadding) * block_.stride);
+std::vector<float> diagonal_of(BlockC matrix, int size, Device device, const Context& context) {
+  std::vector<float> diagonal(size);
+  if (is_gpu(device)) {
+    gpu::Call call = call_on(device, check, context);
+    TILEWRIGHT_FROM_CUDA(tilewright_cuda_gptq_diagonal)(matrix, diagonal, call);
+  } else {
+    for (int j = 0; j < size; ++j) diagonal[j] = matrix.row(j)[j];
+  }
+  return diagonal;
 }
 
-Hessian::Hessian(int size) : size_(checked_size(size)), sums_(size, size) {}
+}  // namespace
+
+int64_t Zeros::bytes(int64_t rows, int cols) {
+  Arena counter;
+  matrix::Kernel::take_c(counter, rows, cols);
+  return static_cast<int64_t>(counter.used());
+}
+
+Zeros::Zeros(int64_t rows, int cols, Device device, const Context& context) {
+  const int64_t size = bytes(rows, cols);
+  std::byte* memory = nullptr;
+  if (is_gpu(device)) {
+    const gpu::Call call = call_on(device, check, context);
+    on_gpu_ = call.runtime().allocate(size);
+    memory = on_gpu_.get();
+    call.runtime().fill(memory, 0, size, call.stream());
+    call.runtime().synchronize(call.stream());
+  } else {
+    memory = on_host_.reserve(size);
+    std::memset(memory, 0, size);
+  }
+  Arena arena(memory);
+  block_ = matrix::Kernel::take_c(arena, rows, cols);
+}
+
+Hessian::Hessian(int size, Device device, const Context& context)
+    : size_(checked_size(size)), device_(device), sums_(size, size, device, context) {}
 
 void Hessian::add(BlockC x, int rows, const Context& context) {
-  matrix::add_gram(x, rows, size_, DType::bf16, sums_.block(), context);
+  if (!is_gpu(device_))
+    return matrix::add_gram(x, rows, size_, DType::bf16, sums_.block(), context);
+  gpu::Call call = call_on(device_, check, context);
+  TILEWRIGHT_FROM_CUDA(tilewright_cuda_gptq_add)(x, rows, size_, sums_.block(), call);
+}
+
+int64_t Factor::device_bytes(int size) {
+  return Zeros::bytes(size, size) + Zeros::bytes(size, kMaxCudaBlock);
 }
 
 Factor::Factor(Hessian& hessian, const FactorOptions& options, const Context& context)
-    : group_size_(checked_group(options.group_size, hessian.size())),
+    : device_(hessian.device()),
+      group_size_(checked_group(options.group_size, hessian.size())),
       damping_(options.damping),
-      fits_late_(!options.act_order && group_size_ <= kMaxBlock),
+      fits_late_(!options.act_order &&
+                 group_size_ <= (is_gpu(device_) ? kMaxCudaBlock : kMaxBlock)),
       block_size_(fits_late_ ? std::max(kBlock / group_size_, 1) * group_size_ : kBlock),
       columns_(hessian.size()),
-      upper_(size(), size()),
-      inverses_(size(), block_size_) {
+      costs_(hessian.size()),
+      upper_(size(), size(), device_, context),
+      inverses_(size(), block_size_, device_, context) {
   check.that(damping_ >= 0 && damping_ <= 1e6, "damping must be in [0, 1e6], got ", damping_);
   const BlockC h = hessian.sums_.block();
-  std::vector<float> diagonal(size());
-  for (int j = 0; j < size(); ++j) diagonal[j] = h.row(j)[j];
+  const std::vector<float> diagonal = diagonal_of(h, size(), device_, context);
   const double mean = std::accumulate(diagonal.begin(), diagonal.end(), 0.0) / size();
   check.that(std::isfinite(mean), "the inputs must be finite, got a NaN or an infinity");
   dead_columns_ = static_cast<int>(std::ranges::count(diagonal, 0.0F));
@@ -72,13 +110,31 @@ Factor::Factor(Hessian& hessian, const FactorOptions& options, const Context& co
     std::ranges::stable_sort(columns_, std::greater(), [&](int j) { return diagonal[j]; });
   std::ranges::reverse(columns_);
 
-  matrix::mirror(h, size(), context);
+  if (!is_gpu(device_)) matrix::mirror(h, size(), context);
+  const float scale = mean > 1e-30 ? 1 / static_cast<float>(mean) : 0;
   // No entry of the scaled H exceeds its size, so enough damping dominates every row.
   for (;; damping_ = std::max(damping_ * kDampingStep, kLeastRaisedDamping)) {
-    load(hessian, static_cast<float>(mean), context);
-    if (matrix::cholesky(upper(), size(), context)) break;
+    if (is_gpu(device_) ? factor_on_gpu(h, scale, context) : factor_on_cpu(h, scale, context))
+      break;
     check.that(damping_ < 1e12, "the inputs must be finite, got a NaN or an infinity");
   }
+  const std::vector<float> pivots = diagonal_of(upper(), size(), device_, context);
+  for (int place = 0; place < size(); ++place)
+    costs_[fits_late_ ? place : columns_[place]] = pivots[place] * pivots[place];
+}
+
+bool Factor::factor_on_gpu(BlockC h, float scale, const Context& context) {
+  {
+    gpu::Call call = call_on(device_, check, context);
+    TILEWRIGHT_FROM_CUDA(tilewright_cuda_gptq_factor)(h, scale, *this, call);
+  }
+  return std::ranges::all_of(diagonal_of(upper(), size(), device_, context),
+                             [](float pivot) { return std::isfinite(pivot); });
+}
+
+bool Factor::factor_on_cpu(BlockC h, float scale, const Context& context) {
+  load(h, scale, context);
+  if (!matrix::cholesky(upper(), size(), context)) return false;
   TaskQueue blocks(ceil_div(size(), block_size_));
   parallel(threads_for(context, 1.0 * size() * block_size_ * block_size_), [&](Team /*team*/) {
     [[maybe_unused]] const simd::FlushToZero flush;
@@ -88,16 +144,16 @@ Factor::Factor(Hessian& hessian, const FactorOptions& options, const Context& co
       matrix::invert_triangular(upper().at(first, first), end - first, inverse_at(first));
     });
   });
+  return true;
 }
 
 // H in the order of places, scaled to a mean diagonal of 1, and damped. A dead column gets a
 // diagonal of 1 and nothing else, so that with no tokens at all GPTQ is round-to-nearest.
-void Factor::load(const Hessian& hessian, float mean, const Context& context) {
-  const float scale = mean > 1e-30F ? 1 / mean : 0;
+void Factor::load(BlockC h, float scale, const Context& context) {
   TaskQueue places(size());
   parallel(threads_for(context, 16.0 * size() * size()), [&](Team /*team*/) {
     places.drain([&](int64_t place) {
-      const float* from = hessian.sums_.block().row(columns_[place]);
+      const float* from = h.row(columns_[place]);
       float* to = upper().row(place);
       for (int64_t other = place; other < size(); ++other)
         to[other] = from[columns_[other]] * scale;

@@ -7,38 +7,51 @@
 //   W_b^T + U_bb^-1 U_b,after (W - Q)_after^T
 //
 // So only the diagonal blocks of U are inverted, and each row of W is a task of its own.
+//
+// A Hessian lies on the CPU or on a GPU, and its factor with it. On a GPU, work is queued on the
+// context's stream, and constructors wait for theirs.
 #pragma once
 
+#include <memory>
 #include <vector>
 
+#include "llm/memory.h"
 #include "matrix/kernel.h"
 
 namespace tilewright::gptq {
 
+using llm::is_gpu;
+
 // A matrix of zeros, with the padding of Kernel::take_c.
 class Zeros {
  public:
-  Zeros(int64_t rows, int cols);
+  Zeros(int64_t rows, int cols, Device device = {}, const Context& context = {});
+  static int64_t bytes(int64_t rows, int cols);
+
   matrix::BlockC block() const { return block_; }
 
  private:
-  Workspace memory_;
+  Workspace on_host_;
+  std::shared_ptr<std::byte> on_gpu_;
   matrix::BlockC block_;
 };
 
 class Hessian {
  public:
-  explicit Hessian(int size);
+  explicit Hessian(int size, Device device = {}, const Context& context = {});
+  static int64_t bytes(int size) { return Zeros::bytes(size, size); }
 
   int size() const { return size_; }
-  // Inputs are rounded to bf16, as they are when most models run, and summed in f32. Their rows
-  // must be padded to whole vectors.
+  Device device() const { return device_; }
+  // Inputs lie on that device, and are summed in f32. A CPU first rounds them to bf16, as they are
+  // when most models run, and needs their rows padded to whole vectors.
   void add(matrix::BlockC x, int rows, const Context& context);
 
  private:
   friend class Factor;
 
   int size_;
+  Device device_;
   Zeros sums_;
 };
 
@@ -54,8 +67,10 @@ class Factor {
  public:
   // Throws Error if the inputs were not finite.
   Factor(Hessian& hessian, const FactorOptions& options, const Context& context);
+  static int64_t device_bytes(int size);
 
   int size() const { return static_cast<int>(columns_.size()); }
+  Device device() const { return device_; }
   int group_size() const { return group_size_; }
   double damping() const { return damping_; }
   // Those whose input was always 0. They are simply rounded.
@@ -64,21 +79,29 @@ class Factor {
   // Whether a group's grid is fitted only when its turn comes, to the corrected weights.
   bool fits_late() const { return fits_late_; }
   int column(int place) const { return columns_[place]; }
+  const std::vector<int>& columns() const { return columns_; }
+  // Of an error of 1, which is the square of U's diagonal: by place if fits_late(), or by column.
+  const std::vector<float>& costs() const { return costs_; }
   matrix::BlockC upper() const { return upper_.block(); }
   // Blocks are counted back from the last place, and hold whole groups if fits_late().
   int block_size() const { return block_size_; }
-  // The inverse of the diagonal block that starts at this place.
+  // The inverse of the diagonal block that starts at this place. On a GPU it is transposed.
   matrix::BlockC inverse_at(int first) const { return inverses_.block().at(first, 0); }
 
  private:
-  void load(const Hessian& hessian, float mean, const Context& context);
+  // Of H times `scale`, and damped. False unless that is positive definite.
+  bool factor_on_cpu(matrix::BlockC h, float scale, const Context& context);
+  void load(matrix::BlockC h, float scale, const Context& context);
+  bool factor_on_gpu(matrix::BlockC h, float scale, const Context& context);
 
+  Device device_;
   int group_size_;
   double damping_;
   int dead_columns_ = 0;
   bool fits_late_;
   int block_size_;
   std::vector<int> columns_;
+  std::vector<float> costs_;
   Zeros upper_, inverses_;
 };
 

@@ -1,5 +1,6 @@
-// A task takes kTaskRows rows of W through all their columns. It works on their transpose, so that
-// the steps from column to column, which must come in turn, are vectors across the rows.
+// On a CPU, a task takes kTaskRows rows of W through all their columns. It works on their
+// transpose, so that the steps from column to column, which must come in turn, are vectors across
+// the rows.
 #include "llm/gptq/rounding.h"
 
 #include <algorithm>
@@ -10,6 +11,8 @@
 #include "core/cpu.h"
 #include "core/dispatch.h"
 #include "core/parallel.h"
+#include "gpu/blas.h"
+#include "llm/gptq/cuda/entries.h"
 #include "llm/gptq/stages.h"
 #include "simd/denormals.h"
 
@@ -21,22 +24,8 @@ using matrix::Form;
 using matrix::Kernel;
 
 constexpr Checker check("round_weights");
-constexpr int kCodesPerWord = 8;
 // Of the earlier errors, 128 KiB: it stays in L2 while a block of U passes.
 constexpr int kSlice = 256;
-
-struct Problem {
-  Array weights;
-  MutableArray matrix, scales;
-  std::optional<MutableArray> zeros;
-  RoundingOptions options;
-
-  int64_t rows() const { return weights.shape[0]; }
-  int inputs() const { return static_cast<int>(weights.shape[1]); }
-  int group() const { return static_cast<int>(options.group_size); }
-  int groups() const { return inputs() / group(); }
-  int words() const { return ceil_div(inputs(), kCodesPerWord); }
-};
 
 Problem validate(const ConstTensor& weights, const Rounded& outputs,
                  const RoundingOptions& options) {
@@ -50,6 +39,9 @@ Problem validate(const ConstTensor& weights, const Rounded& outputs,
     check.that(factor->size() == inputs && factor->group_size() == group,
                "the factor must be for K = ", inputs, " in groups of ", group, ", got ",
                factor->size(), " in groups of ", factor->group_size());
+    check.that(factor->device().kind == options.device.kind &&
+                   factor->device().index == options.device.index,
+               "the factor must be on ", options.device, ", got ", factor->device());
   }
   const Axis rows{"N", w.shape[0]}, groups{"K / G", inputs / group};
   Problem problem{w,
@@ -74,7 +66,6 @@ class Worker {
         grids_(arena.take<Grids>(problem.groups())),
         words_(Kernel::take_c(arena, problem.words(), kTaskRows)) {
     if (factor_ == nullptr) return;
-    costs_ = arena.take<float>(problem.inputs());
     errors_ = kernel_.take_b(arena, kTaskRows, problem.inputs());
     current_ = Kernel::take_c(arena, factor_->block_size(), kTaskRows);
     carried_ = Kernel::take_c(arena, factor_->block_size(), kTaskRows);
@@ -114,23 +105,19 @@ class Worker {
     }
   }
 
-  // An error of 1 at a place costs the square of U's diagonal there.
   void round_by_blocks() {
     const Factor& factor = *factor_;
     const int inputs = problem_.inputs(), group = problem_.group();
-    for (int place = 0; place < inputs; ++place) {
-      const float pivot = factor.upper().row(place)[place];
-      costs_[factor.fits_late() ? place : factor.column(place)] = pivot * pivot;
-    }
+    const float* costs = factor.costs().data();
     for (int j = 0; !factor.fits_late() && j < inputs; j += group)
-      fit(j / group, weights_.at(j, 0), costs_ + j);
+      fit(j / group, weights_.at(j, 0), costs + j);
     for (int end = inputs; end > 0; end -= factor.block_size()) {
       const int first = std::max(end - factor.block_size(), 0);
       correct_block(first, end);
       for (int place = end - 1; place >= first; --place) {
         const int j = factor.column(place), i = place - first;
         if (factor.fits_late() && j % group == 0)
-          fit(j / group, current_.at(i + 1 - group, 0), costs_ + place + 1 - group);
+          fit(j / group, current_.at(i + 1 - group, 0), costs + place + 1 - group);
         stages_.round(column(j, current_.row(i)));
         stages_.spread({current_, i, factor.inverse_at(first), weights_.row(j), rounded_,
                         kernel_.part(errors_, place, 0)});
@@ -179,17 +166,12 @@ class Worker {
   Grids* grids_;
   BlockC words_;                   // of codes, not floats
   float rounded_[kTaskRows] = {};  // the latest column
-  float* costs_ = nullptr;
-  matrix::PanelB errors_{};  // W - Q, by place
+  matrix::PanelB errors_{};        // W - Q, by place
   BlockC current_{}, carried_{};
   matrix::PanelB packed_{};
 };
 
-}  // namespace
-
-void round_weights(const ConstTensor& weights, const Rounded& outputs,
-                   const RoundingOptions& options, const Context& context) {
-  const Problem problem = validate(weights, outputs, options);
+bool round_on_cpu(const Problem& problem, const Context& context) {
   const Isa isa = isa_for(context);
   const int64_t tasks = ceil_div(problem.rows(), kTaskRows);
   const auto threads = static_cast<int>(std::clamp<int64_t>(tasks, 1, max_threads(context)));
@@ -204,7 +186,33 @@ void round_weights(const ConstTensor& weights, const Rounded& outputs,
       if (!worker.run(task * kTaskRows)) is_finite = false;
     });
   });
+  return is_finite;
+}
+
+bool round_on_gpu(const Problem& problem, const Context& context) {
+  gpu::Call call = call_on(problem.options.device, check, context);
+  return TILEWRIGHT_FROM_CUDA(tilewright_cuda_gptq_round)(problem, call);
+}
+
+}  // namespace
+
+void round_weights(const ConstTensor& weights, const Rounded& outputs,
+                   const RoundingOptions& options, const Context& context) {
+  const Problem problem = validate(weights, outputs, options);
+  const bool is_finite =
+      is_gpu(options.device) ? round_on_gpu(problem, context) : round_on_cpu(problem, context);
   check.that(is_finite, "weights must be finite, got a NaN or an infinity");
+}
+
+// Beside W's rows, those of C and of a block; for each group a grid in f32 and as it is stored. The
+// factor's strip is smaller than C would be with a block's rows.
+int64_t device_scratch_bytes(int64_t outputs, int64_t inputs, int64_t group_size, DType dtype) {
+  constexpr int64_t kFloat = sizeof(float), kTables = 3, kArrays = 16, kAlignment = 512;
+  const int64_t row = inputs * (size_of(dtype) + kFloat) + kMaxCudaBlock * kFloat +
+                      ceil_div(inputs, kCodesPerWord) * kFloat +
+                      inputs / group_size * (2 * kFloat + size_of(dtype) + 1);
+  return std::clamp<int64_t>(outputs, kMaxCudaBlock, kSlabRows) * row + kTables * inputs * kFloat +
+         kArrays * kAlignment + int64_t{gpu::Blas::kWorkspaceBytes};
 }
 
 }  // namespace tilewright::gptq

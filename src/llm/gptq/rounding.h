@@ -25,10 +25,15 @@ struct RoundingOptions {
   // With a factor, each term counts by what its error costs the output.
   bool clips = false;
   const Factor* factor = nullptr;  // null for round-to-nearest
+  Device device = {};              // that does the work: the factor's, if there is one
 };
 
-// Throws Error if a weight is not finite.
+// The tensors are on the host, whatever the device. Throws Error if a weight is not finite.
 void round_weights(const ConstTensor& weights, const Rounded& outputs,
                    const RoundingOptions& options, const Context& context = {});
+
+// The most scratch that a GPU lends to any step of GPTQ on weights [outputs, inputs] whose scales
+// have their type. Hessians and factors are not scratch.
+int64_t device_scratch_bytes(int64_t outputs, int64_t inputs, int64_t group_size, DType dtype);
 
 }  // namespace tilewright::gptq

@@ -1,6 +1,7 @@
 #include "llm/gptq/stages.h"
 
 #include "core/dispatch.h"
+#include "llm/gptq/grid.h"
 #include "matrix/layout.h"
 #include "simd/convert.h"
 #include "simd/elementary.h"
@@ -11,9 +12,6 @@ namespace {
 using simd::kLanes;
 using simd::Vec;
 
-constexpr float kMaxCode = 15, kMiddle = 8;
-constexpr int kShrinks = 80;
-
 struct Grid {
   Vec scale, zero;
 
@@ -23,23 +21,20 @@ struct Grid {
   }
 };
 
-// The least scale is for a group of zeros. f16's least number is normal once widened; for the other
-// types this leaves products with activations normal too, which keeps kernels at full speed.
 Grid make_grid(const Group& group, Vec lo, Vec hi) {
   Grid grid{(group.symmetric ? 2 * simd::max(-lo, hi) : hi - lo) / kMaxCode, {}};
   simd::with_float_type(group.scale_type, [&]<DType T>() {
     const Vec stored = simd::Element<T>::widen(simd::Element<T>::narrow(grid.scale));
-    grid.scale = simd::max(stored, simd::splat(T == DType::f16 ? 0x1p-24F : 0x1p-60F));
+    grid.scale = simd::max(stored, simd::splat(least_scale(T)));
   });
   grid.zero = group.symmetric ? simd::splat(kMiddle) : grid.steps(-lo / grid.scale);
   return grid;
 }
 
-// |x|^2.4 within 3%, which is finer than the choice that it serves. A float's bits are nearly a
-// linear function of its logarithm.
+// About |x|^2.4.
 TILEWRIGHT_INLINE Vec power(Vec x) {
   const Vec bits = simd::convert<Vec>(simd::as<simd::IntVec>(simd::abs(x)));
-  return x * x * simd::as<Vec>(simd::convert<simd::IntVec>(bits * 0.4F + 0.6F * 0x3F7A3BEAp0F));
+  return x * x * simd::as<Vec>(simd::convert<simd::IntVec>(bits * kRootSlope + kRootOffset));
 }
 
 // Errors are in units of `unit`, so that tiny weights do not underflow.
@@ -67,7 +62,7 @@ void fit(const Group& group, Grids& grids) {
     Grid best = whole;
     Vec least = simd::splat(__builtin_inff());
     for (int shrink = 0; group.clips && shrink < kShrinks; ++shrink) {
-      const float share = 1 - 0.01F * static_cast<float>(shrink);
+      const float share = 1 - kShrinkStep * static_cast<float>(shrink);
       const Grid grid = make_grid(group, lo * share, hi * share);
       const Vec loss = loss_of(group, lane, grid, whole.scale);
       best = {loss < least ? grid.scale : best.scale, loss < least ? grid.zero : best.zero};
