@@ -204,18 +204,28 @@ class Engine:
 
 # GPTQ: see src/llm/gptq.
 
+CALIBRATION_ROWS: int
+
 class Hessian:
-    def __init__(self, size: int) -> None: ...
+    def __init__(self, size: int, device: int = -1) -> None: ...
+    @staticmethod
+    def bytes(size: int, /) -> int: ...
 
 class Factor:
     def __init__(
         self, hessian: Hessian, *, group_size: int, act_order: bool, damping: float
     ) -> None: ...
+    @staticmethod
+    def device_bytes(size: int, /) -> int: ...
     @property
     def damping(self) -> float: ...
     @property
     def dead_columns(self) -> int: ...
 
+def solver_bytes(outputs: int, inputs: int, group_size: int, dtype: str, /) -> int: ...
+def calibration_bytes(
+    layout: CacheLayout, inputs: Inputs, blocks: list[Block], lengths: list[int], /
+) -> int: ...
 def calibrate(
     *,
     layout: CacheLayout,

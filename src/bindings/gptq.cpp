@@ -1,12 +1,13 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
 #include <numeric>
 
-#include "bindings/arrays.h"
+#include "bindings/linear.h"
 #include "llm/gptq/calibration.h"
 #include "llm/gptq/rounding.h"
 
@@ -29,6 +30,9 @@ void round(const nb::dict& given_arrays, const nb::dict& given) {
   read_option(given, "group_size", options.group_size);
   read_option(given, "clips", options.clips);
   read_option(given, "factor", options.factor);
+  int device = -1;
+  read_option(given, "device", device);
+  options.device = device_numbered(device);
   const Context context = read_context(given);
   const nb::gil_scoped_release unlocked;
   round_weights(weights, outputs, options, context);
@@ -71,7 +75,14 @@ void calibrate(const llm::CacheLayout& layout, const llm::Inputs& inputs,
 }  // namespace
 
 void bind_gptq(nb::module_& module) {
-  nb::class_<Hessian>(module, "Hessian").def(nb::init<int>(), "size"_a);
+  nb::class_<Hessian>(module, "Hessian")
+      .def(
+          "__init__",
+          [](Hessian* self, int size, int device) {
+            new (self) Hessian(size, device_numbered(device));
+          },
+          "size"_a, "device"_a = -1)
+      .def_static("bytes", &Hessian::bytes);
   nb::class_<Factor>(module, "Factor")
       .def(
           "__init__",
@@ -80,9 +91,20 @@ void bind_gptq(nb::module_& module) {
             new (self) Factor(hessian, {group_size, act_order, damping}, {});
           },
           "hessian"_a, "group_size"_a, "act_order"_a, "damping"_a)
+      .def_static("device_bytes", &Factor::device_bytes)
       .def_prop_ro("damping", &Factor::damping)
       .def_prop_ro("dead_columns", &Factor::dead_columns);
   module.def("round_weights", round);
+  module.def("solver_bytes",
+             [](int64_t outputs, int64_t inputs, int64_t group_size, std::string_view dtype) {
+               return device_scratch_bytes(outputs, inputs, group_size, dtype_named(dtype));
+             });
+  module.attr("CALIBRATION_ROWS") = kChunkTokens;
+  module.def("calibration_bytes",
+             [](const llm::CacheLayout& layout, const llm::Inputs& inputs,
+                const std::vector<llm::BlockPtr>& blocks, const std::vector<int64_t>& lengths) {
+               return device_pass_bytes(layout, inputs, blocks, lengths);
+             });
   module.def("calibrate", calibrate, "layout"_a, "inputs"_a, "tokens"_a, "lengths"_a,
              "stages"_a.noconvert(), "y"_a.noconvert(), "hessians"_a, "routed"_a.noconvert());
 }

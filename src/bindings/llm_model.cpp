@@ -28,11 +28,6 @@ Activation activation_numbered(int number) {
   return number == 0 ? Activation::silu : Activation::gelu_tanh;
 }
 
-// -1 is the CPU.
-Device device_numbered(int index) {
-  return index < 0 ? Device{} : Device{Device::Kind::cuda, index};
-}
-
 // What the blocks of one model share.
 struct Builder {
   Builder(int stream_width, int of_precision, int device)

@@ -1,6 +1,5 @@
 """`tilewright quantize`."""
 
-import math
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +7,9 @@ from typing import Annotated
 import typer
 
 from tilewright._extras import require
-from tilewright.cli.language_model import note, progress_bar
+from tilewright.cli.language_model import DeviceName, note, progress_bar
+from tilewright.llm.device import parse_device
+from tilewright.llm.quantize import front
 
 
 class Method(StrEnum):
@@ -41,7 +42,7 @@ def quantize(
         int | None,
         typer.Option(
             min=1,
-            max=2**24,
+            max=front.MAX_TOKENS,
             metavar="N",
             help="The most tokens to calibrate on.",
             show_default="65536 of a file, 16384 of its own",
@@ -66,8 +67,14 @@ def quantize(
     ] = None,
     damping: Annotated[
         float,
-        typer.Option(min=0, max=1000, help="Added to Hessians, as a share of their diagonal."),
+        typer.Option(
+            min=0, max=front.MAX_DAMPING, help="Added to Hessians, as a share of their diagonal."
+        ),
     ] = 0.01,
+    device: DeviceName = "cpu",
+    memory_limit: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="Of a GPU's memory, such as 10GiB.")
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace a model that is in DIR.")] = False,
 ) -> None:
     """Write an INT4 copy of a language model, in the compressed-tensors format.
@@ -75,28 +82,20 @@ def quantize(
     If it is interrupted, the same command goes on from the last finished layer.
     """
     require("llm", "tilewright quantize")
-    from tilewright.llm.checkpoint import Checkpoint
-    from tilewright.llm.corpus import Corpus
-    from tilewright.llm.quantize import job
-    from tilewright.llm.quantize.gptq import Settings
-    from tilewright.llm.quantize.output import check_folder, claim
-    from tilewright.llm.quantize.plan import make_plan
-
-    if math.isnan(damping):
-        raise ValueError("--damping must be a number")
-    if calibration and method is Method.RTN:
-        note("Note: rtn does not use --calibration")
-    corpus = Corpus(calibration) if calibration and method is Method.GPTQ else None
-    checkpoint = Checkpoint(model)
-    check_folder(output, checkpoint, force=force)
-    plan = make_plan(checkpoint, group_size, symmetric=not asymmetric)
-    for line in plan.notes:
-        note(f"Note: {line}")
-    screen = job.Screen(note, progress_bar)
-    with claim(output) as claimed:
-        if method is Method.RTN:
-            job.run_rtn(plan, claimed, screen, clips=bool(clip))
-        else:
-            settings = Settings(act_order, clip is not False, damping)
-            job.run_gptq(plan, claimed, screen, settings, corpus, calibration_tokens)
-    note(f"{len(plan.sources)} linears, in groups of {plan.group_size}: the model is in {output}")
+    front.quantize(
+        model,
+        output,
+        method=method.value,
+        calibration=calibration,
+        calibration_tokens=calibration_tokens,
+        group_size=group_size,
+        asymmetric=asymmetric,
+        act_order=act_order,
+        clip=clip,
+        damping=damping,
+        device=str(parse_device(device, "--device")),
+        memory_limit=memory_limit,
+        force=force,
+        note=note,
+        bar=progress_bar,
+    )

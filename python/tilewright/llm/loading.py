@@ -39,10 +39,15 @@ class LoadedModel:
             pages.madvise(mmap.MADV_DONTNEED)
 
 
-def weight_bytes(checkpoint: Checkpoint, description: d.Description, precision: str) -> int:
+def weight_bytes(
+    checkpoint: Checkpoint,
+    description: d.Description,
+    precision: str,
+    sources: Sources | None = None,
+) -> int:
     """Close to what `LoadedModel.nbytes` will be."""
     _FRONT.choice("precision", precision, PRECISIONS)
-    sources = Sources(checkpoint)
+    sources = sources or Sources(checkpoint)
     total = sum(source.nbytes for source in sources.linears(description))
     head = description.head
     if _has_int8_head(sources, description, precision):

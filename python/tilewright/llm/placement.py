@@ -27,6 +27,14 @@ class Placement(NamedTuple):
     plan: memory.Plan
 
 
+def room_on(device: Device, limit: int | None) -> tuple[int, str]:
+    """The bytes that may be used, and how a message names them."""
+    free = device.free_bytes()
+    if limit is not None and limit <= free:
+        return limit, f"the memory limit, {memory.format_size(limit)},"
+    return free, f"the free memory of {device}, {memory.format_size(free)},"
+
+
 def place(
     checkpoint: Checkpoint,
     description: d.Description,
@@ -37,14 +45,11 @@ def place(
     length: int,
     limit: int | None,
     may_shorten: bool,
+    sources: Sources | None = None,
 ) -> Placement:
     """Streams as few layers as leave the cache room for one request."""
-    free = device.free_bytes()
-    if limit is not None and limit <= free:
-        room, source = limit, f"the memory limit, {memory.format_size(limit)},"
-    else:
-        room, source = free, f"the free memory of {device}, {memory.format_size(free)},"
-    sketch = _Sketch(Sources(checkpoint), description.width, precision, device)
+    room, source = room_on(device, limit)
+    sketch = Sketch(sources or Sources(checkpoint), description.width, precision, device)
     model = sketch.model(description)
     chunk = max(_CHUNK_TOKENS, batch_size)
     scratch = model.scratch_bytes(chunk) + sketch.borrowed_bytes(chunk) + MARGIN
@@ -59,7 +64,8 @@ def place(
     wanted = model.cache_bytes(min(length, _USEFUL_LENGTH) if may_shorten else length, chunk)
     fitting = (n for n, size in enumerate(sizes) if size + scratch + wanted <= room)
     streamed = next(fitting, sizes.index(min(sizes)))
-    kept = weight_bytes(checkpoint, description, precision) - _bytes(sketch.resident(streamed))
+    total = weight_bytes(checkpoint, description, precision, sources)
+    kept = total - _bytes(sketch.resident(streamed))
     _check_host(kept + 2 * sketch.slot_bytes(streamed), streamed, source)
     cache = room - scratch - sizes[streamed]
     return Placement(streamed, memory.fit(model, chunk, cache, source, length, may_shorten))
@@ -79,12 +85,12 @@ def _bytes(linears: Sequence["_core.ModelLinear"]) -> int:
     return sum(linear.packed_bytes() for linear in linears)
 
 
-def _allocated(size: int) -> int:
+def allocated(size: int) -> int:
     """The driver packs small allocations, and rounds the others up to its pages of 2 MiB."""
     return size if size <= _MIB else -(-size // (2 * _MIB)) * 2 * _MIB
 
 
-class _Sketch(Builder):
+class Sketch(Builder):
     """Makes a model whose linears have shapes but no weights, which knows its sizes."""
 
     def linear(self, linear: d.Linear, *, int8: bool = False) -> "_core.ModelLinear":
@@ -99,7 +105,7 @@ class _Sketch(Builder):
 
     def device_bytes(self, streamed: int) -> int:
         sizes = [x.packed_bytes() for x in self.resident(streamed)]
-        return sum(map(_allocated, sizes + 2 * [self.slot_bytes(streamed)]))
+        return sum(map(allocated, sizes + 2 * [self.slot_bytes(streamed)]))
 
     def borrowed_bytes(self, rows: int) -> int:
         """The most that one operator takes from the runtime's pool."""
@@ -108,7 +114,7 @@ class _Sketch(Builder):
             for x in self.made
             if isinstance(x, d.Attention)
         ]
-        return max(*(linear.borrowed_bytes(rows) for linear in self.resident()), *attention, 0)
+        return max([*(x.borrowed_bytes(rows) for x in self.resident()), *attention], default=0)
 
     def _projections(self, projections: d.Projections) -> list["_core.ModelLinear"]:
         def outputs(x: d.Linear | d.Rows) -> int:

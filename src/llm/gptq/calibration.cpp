@@ -4,13 +4,12 @@
 #include <limits>
 #include <list>
 
+#include "gpu/blas.h"
+
 namespace tilewright::gptq {
 namespace {
 
 using llm::Rows;
-
-// Two slices of a Gram matrix's update, and enough for any product to run at full speed.
-constexpr int kChunkTokens = 1024;
 
 void copy(Rows from, int64_t rows, int cols, Rows to) {
   for (int64_t i = 0; i < rows; ++i) std::copy_n(from.row(i), cols, to.row(i));
@@ -25,6 +24,7 @@ class Watcher final : public llm::Observer {
     const auto found = watch_.hessians.find({&block, port});
     if (found == watch_.hessians.end()) return;
     llm::require_size("a Hessian's size", found->second->size(), cols);
+    llm::require_device("a Hessian", found->second->device(), step.device);
     found->second->add(x, step.rows, step.context);
   }
 
@@ -56,7 +56,35 @@ void run_chunk(const Pass& pass, llm::Step& step, int64_t first, llm::RowArena a
   copy(step.read(x, kept, width), kept, width, pass.y.at(first, 0));
 }
 
+int64_t activation_bytes(const llm::Inputs& inputs, int64_t scratch_cols) {
+  const int64_t cols = scratch_cols + llm::Step::room_for(inputs.width()) + inputs.scratch_cols();
+  return int64_t{sizeof(float)} * kChunkTokens * cols;
+}
+
+// A chunk holds the caches of the sequences within it, and of one more at each end.
+int64_t cache_bytes(const llm::CacheLayout& layout, std::span<const int64_t> lengths) {
+  int64_t most = 0, held = 0, tokens = 0;  // of the sequences from `first` up to `last`
+  for (size_t first = 0, last = 0; last < lengths.size(); ++last) {
+    for (; first < last && tokens - lengths[first] >= kChunkTokens; ++first) {
+      held -= layout.bytes_for(lengths[first], kChunkTokens);
+      tokens -= lengths[first];
+    }
+    held += layout.bytes_for(lengths[last], kChunkTokens);
+    tokens += lengths[last];
+    most = std::max(most, held);
+  }
+  return most;
+}
+
 }  // namespace
+
+int64_t device_pass_bytes(const llm::CacheLayout& layout, const llm::Inputs& inputs,
+                          std::span<const llm::BlockPtr> blocks, std::span<const int64_t> lengths) {
+  int64_t cols = 0;
+  for (const llm::BlockPtr& block : blocks) cols = std::max(cols, block->scratch_cols());
+  return activation_bytes(inputs, cols) + cache_bytes(layout, lengths) +
+         int64_t{gpu::Blas::kWorkspaceBytes};
+}
 
 void run(const Pass& pass, const Watch& watch, const Context& context) {
   int64_t cols = 0;
@@ -64,9 +92,8 @@ void run(const Pass& pass, const Watch& watch, const Context& context) {
     llm::require_size("a block's width", stage.block->width(), pass.inputs.width());
     cols = std::max(cols, stage.block->scratch_cols());
   }
-  cols += llm::Step::room_for(pass.inputs.width()) + pass.inputs.scratch_cols();
   const auto backend = llm::make_backend(pass.layout, context);
-  const auto activations = backend->allocate(sizeof(float) * kChunkTokens * cols);
+  const auto activations = backend->allocate(activation_bytes(pass.inputs, cols));
   const llm::RowArena arena(activations.get());
   llm::PagePool pool(std::numeric_limits<int64_t>::max() / 2, *backend);
   std::list<llm::Cache> caches;  // the last may go on into the next chunk

@@ -8,6 +8,9 @@
 
 namespace tilewright::gptq {
 
+// Of a step: two slices of a Gram matrix's update, and enough for any product to run at full speed.
+inline constexpr int kChunkTokens = 1024;
+
 // What a mixture's experts were given. The rows are the caller's, one for each token.
 struct Routed {
   llm::Rows inputs;
@@ -39,5 +42,10 @@ struct Pass {
 };
 
 void run(const Pass& pass, const Watch& watch, const Context& context = {});
+
+// The most that `run` holds of a GPU's memory, beside weights, Hessians and what operators borrow.
+// It covers a pass over any run of these sequences.
+int64_t device_pass_bytes(const llm::CacheLayout& layout, const llm::Inputs& inputs,
+                          std::span<const llm::BlockPtr> blocks, std::span<const int64_t> lengths);
 
 }  // namespace tilewright::gptq

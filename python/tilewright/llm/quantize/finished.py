@@ -24,6 +24,7 @@ class FinishedLayers:
             "config": plan.checkpoint.config,
             "files": [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files],
             "grid": (plan.group_size, plan.symmetric),
+            "on_gpu": plan.device.is_gpu,
             **settings,
         }
         digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()

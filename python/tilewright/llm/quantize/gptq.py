@@ -4,7 +4,7 @@ A layer's residual branches are taken in turn. Each runs once in floats, which g
 its linears, and again once those are rounded, which gives the next branch its input.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -51,14 +51,23 @@ def quantize_layers(
     for index, layer in enumerate(plan.description.layers):
         report = LayerReport(index, resumed=index < len(finished))
         work.rounded = finished.read(index) if report.resumed else {}
-        for branch in layer.blocks if isinstance(layer, d.Chain) else (layer,):
+        for branch in branches(layer):
             work.take(branch, report)
         if not report.resumed:
             finished.append(work.rounded)
         yield report
 
 
-def _ports(root: d.Block) -> Iterator[tuple[d.Block, Port, list[d.Linear]]]:
+def branches(layer: d.Block) -> Sequence[d.Block]:
+    return layer.blocks if isinstance(layer, d.Chain) else (layer,)
+
+
+def as_mlp(experts: d.Experts, expert: int) -> d.Mlp:
+    gate, up, down = experts.linears(expert)
+    return d.Mlp((gate, up), down, experts.activation)
+
+
+def ports(root: d.Block) -> Iterator[tuple[d.Block, Port, list[d.Linear]]]:
     """The linears to round, by the input that they share."""
     found: list[tuple[d.Block, Port, object]] = []
     for mlp in d.parts(root, d.Mlp):
@@ -80,7 +89,7 @@ class _Work:
     def __init__(self, plan: Plan, sequences: list[list[int]], settings: Settings) -> None:
         self._plan, self._settings = plan, settings
         self._overlay = Overlay(plan)
-        self._runner = Runner(self._overlay, plan.description)
+        self._runner = Runner(self._overlay, plan.description, plan.device)
         self._tokens = Tokens.of(sequences)
         self._x = np.empty((len(self._tokens.ids), plan.description.width), np.float32)
         self._runner.run(self._tokens, [], self._x)
@@ -116,9 +125,10 @@ class _Work:
     def _round(self, tokens: Tokens, stages: Stages, y: Array, warn: Callable[[str], None]) -> None:
         """Rounds the linears of the last stage, whose float result goes to `y`."""
         root = stages[-1][0]
-        ports = list(_ports(root))
+        shared, device = list(ports(root)), self._plan.device.index
         hessians = {
-            (block, port): _core.Hessian(linears[0].inputs) for block, port, linears in ports
+            (block, port): _core.Hessian(linears[0].inputs, device)
+            for block, port, linears in shared
         }
         routed = {
             x: (np.empty_like(self._x), np.empty((len(self._x), x.routing.top_k), np.int32))
@@ -126,7 +136,7 @@ class _Work:
         }
         if tokens.lengths:
             self._runner.run(tokens, stages, y, hessians, routed)
-        for block, port, linears in ports:
+        for block, port, linears in shared:
             factor = self._factor(hessians.pop((block, port)), linears[0], warn)
             for linear in linears:
                 source = self._overlay.floats(linear)
@@ -163,12 +173,9 @@ class _Work:
         """Each in turn, as an MLP on its own tokens: all their Hessians would not fit at once."""
         counts = np.bincount(ids.ravel(), minlength=experts.count)
         for expert in range(experts.count):
-            gate, up, down = experts.linears(expert)
             x = inputs[(ids == expert).any(axis=1)]
             tokens = Tokens(np.zeros(len(x), np.int32), [len(x)] if len(x) else [])
-            self._round(
-                tokens, [(d.Mlp((gate, up), down, experts.activation), x)], x[:0], lambda _: None
-            )
+            self._round(tokens, [(as_mlp(experts, expert), x)], x[:0], lambda _: None)
         name, width = self._plan.checkpoint.full_name(experts.name), experts.router.inputs
         if unused := np.count_nonzero(counts == 0):
             warn(

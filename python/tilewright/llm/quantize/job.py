@@ -11,10 +11,11 @@ from time import perf_counter
 
 import numpy as np
 
+from tilewright import _core
 from tilewright.llm.corpus import Corpus
 from tilewright.llm.description import Tensor, parts
 from tilewright.llm.prompter import Prompter
-from tilewright.llm.quantize import own_text
+from tilewright.llm.quantize import device_memory, own_text
 from tilewright.llm.quantize.finished import FinishedLayers
 from tilewright.llm.quantize.gptq import Settings, quantize_layers
 from tilewright.llm.quantize.output import Output, write_model
@@ -36,6 +37,8 @@ class Screen:
 
 
 def run_rtn(plan: Plan, output: Output, screen: Screen, *, clips: bool) -> None:
+    if plan.device.is_gpu:
+        device_memory.check(plan, device_memory.rtn_needs(plan))
     _check_finite(plan)
     with screen.bar("rounding") as progress:
         write_model(plan, round_model(plan, progress, clips=clips), output)
@@ -59,6 +62,8 @@ def run_gptq(
     if sum(map(len, sequences)) > tokens:
         screen.note(f"Note: using only the text's first {tokens} tokens; see --calibration-tokens")
     sequences = _first(sequences, tokens)
+    if plan.device.is_gpu:
+        _check_gpu(plan, [len(ids) for ids in sequences] or own_text.lengths(prompter, tokens))
     text = hashlib.sha256(repr(sequences).encode()).hexdigest() if corpus else tokens
     finished = FinishedLayers(output.work, plan, {"text": text, **asdict(settings)})
     _check_room(plan, finished, output)
@@ -108,6 +113,12 @@ def _warn_if_scarce(plan: Plan, sequences: list[list[int]], screen: Screen) -> N
             f"Warning: {tokens} distinct calibration tokens are fewer than a linear's {widest} "
             "inputs, so the result will suit other text less well; give more"
         )
+
+
+def _check_gpu(plan: Plan, lengths: list[int]) -> None:
+    device_memory.check(plan, device_memory.gptq_needs(plan, lengths))
+    # The least work that needs cuBLAS, whose absence should not show only after sampling.
+    _core.Factor(_core.Hessian(1, plan.device.index), group_size=1, act_order=False, damping=0)
 
 
 def _check_finite(plan: Plan) -> None:

@@ -11,30 +11,57 @@ import numpy as np
 
 from tilewright import _core
 from tilewright.llm.loading import load_model
+from tilewright.llm.placement import place
 from tilewright.llm.prompter import Prompter
-from tilewright.llm.quantize.overlay import Overlay
+from tilewright.llm.quantize.overlay import rounded_to_nearest
 from tilewright.llm.quantize.plan import Plan
-from tilewright.llm.quantize.rtn import round_source
 
 _LENGTH = 256
 _BATCH = 32  # enough rows for products to be bound by arithmetic, with 2.5 GiB of cache on a 12B
 
 
+def lengths(prompter: Prompter, tokens: int) -> list[int]:
+    """Of the sequences that `sample` gives."""
+    length = max(min(_LENGTH, prompter.max_length), len(_start(prompter)) + 2)
+    return [length] * -(-tokens // length)
+
+
+def _start(prompter: Prompter) -> list[int]:
+    return prompter.tokenizer.encode("") if prompter.tokenizer else []
+
+
+def _engine(plan: Plan, length: int) -> "_core.Engine":
+    overlay, device = rounded_to_nearest(plan), plan.device
+    load = partial(load_model, plan.checkpoint, plan.description, "a8", sources=overlay)
+    if device.is_gpu:
+        streamed, (chunk, cache, _) = place(
+            plan.checkpoint,
+            plan.description,
+            "a8",
+            device,
+            batch_size=_BATCH,
+            length=length,
+            limit=plan.memory_limit,
+            may_shorten=False,
+            sources=overlay,
+        )
+        model = load(device=device, streamed_layers=streamed).core
+    else:
+        model, chunk = load().core, _LENGTH
+        cache = _BATCH * model.cache_bytes(length, chunk)
+    return _core.Engine(model, batch_size=_BATCH, chunk_tokens=chunk, cache_bytes=cache)
+
+
 def sample(
     plan: Plan, prompter: Prompter, tokens: int, progress: Callable[[int, int], None]
 ) -> list[list[int]]:
-    """The same arguments give the same text."""
-    overlay = Overlay(plan)
-    for source in plan.sources:
-        overlay.cover(source.linear, partial(round_source, plan, source))
-    model = load_model(plan.checkpoint, plan.description, "a8", sources=overlay).core
-    start = prompter.tokenizer.encode("") if prompter.tokenizer else []
-    length = max(min(_LENGTH, prompter.max_length), len(start) + 2)
-    cache = _BATCH * model.cache_bytes(length, _LENGTH)
-    engine = _core.Engine(model, batch_size=_BATCH, chunk_tokens=_LENGTH, cache_bytes=cache)
+    """The same arguments give the same text, on a GPU if its memory holds the same batch."""
+    start, wanted = _start(prompter), lengths(prompter, tokens)
+    length = wanted[0]
+    engine = _engine(plan, length)
     banned = [(token, -np.inf) for token in prompter.settings.suppressed]
     options = {"max_new_tokens": length - len(start) - 1, "temperature": 1.0, "logit_bias": banned}
-    firsts = np.random.default_rng(0).integers(prompter.vocabulary, size=-(-tokens // length))
+    firsts = np.random.default_rng(0).integers(prompter.vocabulary, size=len(wanted))
     prompts = [[*start, int(first)] for first in firsts]
     texts = {engine.submit(ids, options | {"seed": i}, None): ids for i, ids in enumerate(prompts)}
     done, total = 0, len(texts) * (length - len(start) - 1)

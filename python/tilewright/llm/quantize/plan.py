@@ -1,10 +1,11 @@
-"""Which linears of a checkpoint become INT4, and on what grid."""
+"""Which linears of a checkpoint become INT4, on what grid, and where the work is done."""
 
 import math
 from dataclasses import dataclass
 
 from tilewright.llm.checkpoint import Checkpoint
 from tilewright.llm.description import Description, Experts, Linear, parts
+from tilewright.llm.device import CPU, Device
 from tilewright.llm.families import describe
 from tilewright.llm.formats import format_of
 from tilewright.llm.sources import Source, Sources
@@ -21,6 +22,8 @@ class Plan:
     group_size: int
     symmetric: bool
     notes: tuple[str, ...]  # for the user
+    device: Device
+    memory_limit: int | None  # of a GPU
 
     @property
     def sources(self) -> list[Source]:
@@ -28,7 +31,12 @@ class Plan:
 
 
 def make_plan(
-    checkpoint: Checkpoint, group_size: int | None = None, *, symmetric: bool = True
+    checkpoint: Checkpoint,
+    group_size: int | None = None,
+    *,
+    symmetric: bool = True,
+    device: Device = CPU,
+    memory_limit: int | None = None,
 ) -> Plan:
     """Makes every check that needs no weights."""
     # format_of would refuse a method that we cannot read, with advice that misleads here.
@@ -47,7 +55,9 @@ def make_plan(
             notes.append("transformers cannot load Gemma's experts in INT4; Tilewright can")
         elif not symmetric:
             notes.append("transformers cannot load asymmetric experts; Tilewright can")
-    return Plan(checkpoint, description, layers, group_size, symmetric, tuple(notes))
+    return Plan(
+        checkpoint, description, layers, group_size, symmetric, tuple(notes), device, memory_limit
+    )
 
 
 def _fit_groups(

@@ -8,6 +8,7 @@ import numpy as np
 from tilewright import _core
 from tilewright._arrays import Front
 from tilewright.llm.description import Linear
+from tilewright.llm.device import CPU, Device
 from tilewright.llm.quantize.plan import Plan
 from tilewright.llm.sources import Source
 from tilewright.llm.tensors import Array
@@ -23,6 +24,7 @@ def round_weights(
     symmetric: bool = True,
     clips: bool = False,
     factor: "_core.Factor | None" = None,
+    device: Device = CPU,
 ) -> Weights:
     """The scales have the matrix's type, to which vLLM would convert them anyway."""
     outputs, inputs = matrix.shape
@@ -34,7 +36,8 @@ def round_weights(
         group_size=group_size,
         zeros=None if symmetric else np.empty(by_group, np.int8),
     )
-    options = {"group_size": group_size, "clips": clips} | ({"factor": factor} if factor else {})
+    options: dict[str, object] = {"group_size": group_size, "clips": clips, "device": device.index}
+    options |= {"factor": factor} if factor else {}
     _FRONT.call(_core.round_weights, {"weights": matrix, **rounded.by_row()}, options)
     return rounded
 
@@ -45,7 +48,12 @@ def round_source(
     stored, floats = source.tensors["matrix"], source.read()
     try:
         rounded = round_weights(
-            floats.matrix, plan.group_size, symmetric=plan.symmetric, clips=clips, factor=factor
+            floats.matrix,
+            plan.group_size,
+            symmetric=plan.symmetric,
+            clips=clips,
+            factor=factor,
+            device=plan.device,
         )
     except ValueError as error:
         raise ValueError(f"{stored.path}: {stored.name}: {error}") from None

@@ -9,6 +9,7 @@ import numpy as np
 
 from tilewright import _core
 from tilewright.llm import description as d
+from tilewright.llm.device import CPU, Device
 from tilewright.llm.loading import Builder
 from tilewright.llm.sources import Sources
 from tilewright.llm.tensors import Array
@@ -37,11 +38,11 @@ class Tokens:
 
 
 class Runner:
-    """Runs blocks with the weights that `sources` has at the time."""
+    """Runs blocks with the weights that `sources` has at the time. The rows stay on the host."""
 
-    def __init__(self, sources: Sources, model: d.Description) -> None:
-        self._sources, self._model = sources, model
-        builder = Builder(sources, model.width, "a16")
+    def __init__(self, sources: Sources, model: d.Description, device: Device = CPU) -> None:
+        self._sources, self._model, self._device = sources, model, device
+        builder = Builder(sources, model.width, "a16", device)
         embedding = builder.embedding(model.embedding)
         self._plain_inputs = builder.core.inputs(embedding)
         if model.layer_inputs:
@@ -57,7 +58,7 @@ class Runner:
         routed: Mapping[d.Experts, tuple[Array, Array]] | None = None,
     ) -> None:
         """The arguments are those of `Pass` and `Watch` in src/llm/gptq/calibration.h."""
-        builder = Builder(self._sources, self._model.width, "a16")
+        builder = Builder(self._sources, self._model.width, "a16", self._device)
         blocks = [builder.block(block) for block, _ in stages]
         needs_all = any(d.parts(block, d.LayerInput) for block, _ in stages)
         watched = [
