@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from support.emulated_torch import EmulatedGpus
+from support.llm_fixtures import llama, tiny  # noqa: F401 (fixtures)
 from tilewright._cuda import describe
 
 

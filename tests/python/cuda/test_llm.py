@@ -3,7 +3,7 @@
 import json
 import re
 from bisect import bisect_left
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 import pytest
@@ -20,22 +20,10 @@ QUICK = ("gemma4-experts", "qwen3_5")
 MIB = 1 << 20
 
 
-@pytest.fixture(scope="module")
-def tiny(tmp_path_factory):
-    @cache
-    def make(name):
-        model, folder = llm_folders.make(name), tmp_path_factory.mktemp(name)
-        model.save_pretrained(folder)
-        return model, folder
-
-    return make
-
-
-def check_family(model, folder, lengths, chunk_tokens):
+def check_family(saved, lengths, chunk_tokens):
     prompts = [llm_runs.prompt(length, seed=length) for length in lengths]
-    expected = np.concatenate([llm_folders.their_logits(model, ids) for ids in prompts])
-    is_mixture = any(".experts." in key for key in model.state_dict())
-    check(folder, prompts, expected, chunk_tokens, is_mixture=is_mixture)
+    expected = np.concatenate([llm_folders.their_logits(saved.model, ids) for ids in prompts])
+    check(saved.folder, prompts, expected, chunk_tokens, is_mixture=saved.is_mixture)
 
 
 def check(folder, prompts, expected, chunk_tokens, *, is_mixture=False):
@@ -54,12 +42,12 @@ def check(folder, prompts, expected, chunk_tokens, *, is_mixture=False):
 
 @pytest.mark.parametrize("name", QUICK)
 def test_logits_are_transformers(tiny, name):
-    check_family(*tiny(name), lengths=(11, 1, 4), chunk_tokens=8)
+    check_family(tiny(name), lengths=(11, 1, 4), chunk_tokens=8)
 
 
 @pytest.mark.parametrize("name", llm_folders.MODELS)
 def test_large_prompts_in_every_family(tiny, name):
-    check_family(*tiny(name), lengths=(70, 1, 19), chunk_tokens=32)
+    check_family(tiny(name), lengths=(70, 1, 19), chunk_tokens=32)
 
 
 @pytest.mark.parametrize("name", ["gemma4_tiny", "gemma4_tiny_w4"])
@@ -91,7 +79,7 @@ def least_limit(folder, **settings):
 
 
 def test_a_limit_streams_the_layers_that_do_not_fit(tiny, monkeypatch):
-    _, folder = tiny("gemma4_unified")
+    folder = tiny("gemma4_unified").folder
     whole, least = least_limit(folder, batch_size=1, length=16, may_shorten=False)
     load = partial(tw.LLM, folder, device="cuda", batch_size=1, max_length=16)
     with load(memory_limit=whole) as resident, load(memory_limit=least) as streaming:
@@ -115,7 +103,7 @@ def test_a_limit_streams_the_layers_that_do_not_fit(tiny, monkeypatch):
 def test_the_free_memory_is_a_limit_too(tiny, gpus):
     if not isinstance(gpus, EmulatedGpus):
         pytest.skip("needs the emulator, which has a memory limit")
-    folder, spare = tiny("qwen3_5")[1], np.empty(MIB, np.uint8)
+    folder, spare = tiny("qwen3_5").folder, np.empty(MIB, np.uint8)
     with gpus.memory_for(spare), pytest.raises(ValueError, match="memory of cuda:0, 1 MiB"):
         tw.LLM(folder, device="cuda", memory_limit="10GiB")
 
@@ -129,7 +117,7 @@ def test_the_free_memory_is_a_limit_too(tiny, gpus):
 )
 def test_refusals(tiny, settings, message):
     with pytest.raises(ValueError, match=re.escape(message)):
-        tw.LLM(tiny("qwen3_5")[1], **settings)
+        tw.LLM(tiny("qwen3_5").folder, **settings)
 
 
 def test_eval_from_the_command_line(command, tmp_path):

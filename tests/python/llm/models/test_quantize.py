@@ -15,7 +15,7 @@ from tilewright.bench.llm_models import write_random_int4
 from tilewright.llm.checkpoint import Checkpoint
 from tilewright.llm.families import describe
 from tilewright.llm.loading import weight_bytes
-from tilewright.llm.quantize import shards
+from tilewright.llm.quantize import front, shards
 from tilewright.llm.quantize.output import claim, write_model
 from tilewright.llm.quantize.plan import make_plan
 from tilewright.llm.quantize.rtn import round_model, round_weights
@@ -234,3 +234,19 @@ def test_the_estimate_of_memory_is_close(tmp_path, model_type, precision):
     checkpoint = Checkpoint(tmp_path)
     estimate = weight_bytes(checkpoint, describe(checkpoint), precision)
     assert estimate == pytest.approx(llm_runs.load(tmp_path, precision).nbytes, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"device": "cuda:99"}, "device is cuda:99, but"),
+        ({"memory_limit": "1GiB"}, "of a GPU's memory, and the device is cpu"),
+        ({"method": "awq"}, "method must be"),
+        ({"damping": np.nan}, "damping must be a number"),
+        ({"group_size": 0}, "group_size must be"),
+    ],
+)
+def test_python_refuses_bad_options_before_it_opens_the_model(tmp_path, options, message):
+    with pytest.raises(ValueError, match=message):
+        front.quantize(tmp_path / "absent", tmp_path / "int4", **options)
+    assert not list(tmp_path.iterdir())
