@@ -126,12 +126,6 @@ def stream_for(like: Any) -> int:
     return int(sys.modules["torch"]._C._cuda_getCurrentRawStream(like.get_device()))
 
 
-def _upload(tensor: Any, device: Any) -> Any:
-    """Pinned first, unless a graph is being traced: a copy from pageable memory may wait."""
-    staged = tensor if sys.modules["torch"].compiler.is_compiling() else tensor.pin_memory()
-    return staged.to(device, non_blocking=True)
-
-
 def empty(like: Any, shape: Sequence[int], dtype: str | None = None) -> Any:
     """An uninitialised dense array of the kind and device of `like`, by default of its type."""
     if isinstance(like, np.ndarray):
@@ -190,6 +184,8 @@ class Front:
             return self._convert(name, value, like)
         if isinstance(value, list | tuple):
             return self._convert(name, self._reals(name, value), like, "float32")
+        if is_torch(like) and like.is_cuda:  # by a kernel, which a CUDA graph can capture
+            return like.new_full((), self.real(name, value), dtype=_torch_type("float32"))
         return self._convert(name, self.real(name, value), like, "float32")
 
     def _reals(self, name: str, value: Any) -> Any:
@@ -210,7 +206,16 @@ class Front:
         except (TypeError, ValueError, RuntimeError) as error:
             expected = "a NumPy array, like the first" if is_torch(value) else "an array of numbers"
             raise self._refuse(name, expected, type(value).__name__) from error
-        return _upload(tensor, like.device) if like.is_cuda else tensor
+        return self._upload(name, tensor, like.device) if like.is_cuda else tensor
+
+    def _upload(self, name: str, tensor: Any, device: Any) -> Any:
+        """Pinned first, unless a graph is being traced: a copy from pageable memory may wait."""
+        torch = sys.modules["torch"]
+        if not torch.compiler.is_compiling():
+            if torch.cuda.is_current_stream_capturing():  # a replay would read freed memory
+                raise self._refuse(name, "a tensor while a CUDA graph is captured", "host values")
+            tensor = tensor.pin_memory()
+        return tensor.to(device, non_blocking=True)
 
     def integer(self, name: str, value: Any) -> int:
         try:

@@ -14,6 +14,7 @@ from tilewright._cuda import describe
 class RealGpus:
     @contextmanager
     def no_waiting(self):
+        """Sees only torch's waits. The C++ tests count the library's own."""
         torch.cuda.set_sync_debug_mode("error")
         try:
             yield

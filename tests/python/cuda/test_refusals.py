@@ -54,3 +54,11 @@ def test_info_lists_the_devices(gpus, command, monkeypatch):
     first = json.loads(command("info", "--json").out)["gpu"][0]
     assert first["capability"] >= 80
     assert f"GPU 0        {first['name']}, sm_{first['capability']}" in command("info").out
+
+
+def test_a_capture_takes_a_number_but_refuses_a_list(gpu, monkeypatch):
+    q, offsets = on_gpu(torch.randn(4, 1, 8).bfloat16()), on_gpu(torch.tensor([0, 4]))
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: True)
+    tw.hstu_attention(q, q, q, offsets, max_seq_len=4, attn_scale=0.5)
+    with pytest.raises(TypeError, match="must be a tensor while a CUDA graph is captured"):
+        tw.hstu_attention(q, q, q, [0, 4], max_seq_len=4)

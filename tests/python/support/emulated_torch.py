@@ -83,6 +83,7 @@ class EmulatedGpus(TorchDispatchMode):
         # Module.to would otherwise pour a GpuTensor into a plain parameter.
         torch.__future__.set_overwrite_module_params_on_conversion(True)
         torch.cuda._lazy_init = lambda: None
+        torch.cuda.is_current_stream_capturing = lambda: False
         torch._C._ensureCUDADeviceGuardSet()
         torch._C._cuda_getCurrentRawStream = self.streams.__getitem__
 
