@@ -92,8 +92,8 @@ gpu-check: gpu-check-kit
 
 gpu-check-kit:
 	@tools/system-packages.sh gpu-check
-	TILEWRIGHT_CUDA=ON cmake -B build/gpu-check -DTILEWRIGHT_TESTS=ON -DTILEWRIGHT_MODELS=OFF \
-	  -DTILEWRIGHT_QEMU=OFF -DTILEWRIGHT_PROGRAMS=AUTO
+	TILEWRIGHT_CUDA=ON CUDAARCHS="$${CUDAARCHS:-80-real;90}" cmake -B build/gpu-check \
+	  -DTILEWRIGHT_TESTS=ON -DTILEWRIGHT_MODELS=OFF -DTILEWRIGHT_QEMU=OFF -DTILEWRIGHT_PROGRAMS=AUTO
 	cmake --build build/gpu-check --target gpu_check
 	cmake --install build/gpu-check --component gpu-check --prefix build/gpu-check-kit
 

@@ -42,9 +42,13 @@ endif()
 
 if(with_cuda)
   set(CMAKE_CUDA_COMPILER ${TILEWRIGHT_NVCC})
-  # Machine code for sm_80 to sm_89, and PTX that the driver compiles for later cards.
+  # Machine code up to sm_90, and PTX that the driver compiles for later cards. Each architecture
+  # takes minutes, so the tests make do with the first.
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    set(CMAKE_CUDA_ARCHITECTURES 80)
+    set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+    if(TILEWRIGHT_TESTS)
+      set(CMAKE_CUDA_ARCHITECTURES 80)
+    endif()
   endif()
   set(CMAKE_CUDA_RUNTIME_LIBRARY None)  # linked by name, below
   enable_language(CUDA)

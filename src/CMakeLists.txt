@@ -162,6 +162,10 @@ if(with_cuda)
   tilewright_kernel_library(tilewright_cuda)
   target_link_libraries(tilewright_cuda PRIVATE cuda_runtime CUDA::cudart_static)
   set_target_properties(tilewright_cuda PROPERTIES OUTPUT_NAME tilewright_cuda-${PROJECT_VERSION})
+  # cuBLAS is opened by name, and a toolkit is often not on the loader's path.
+  foreach(path BUILD_RPATH INSTALL_RPATH)
+    set_property(TARGET tilewright_cuda APPEND PROPERTY ${path} ${CUDAToolkit_LIBRARY_DIR})
+  endforeach()
 endif()
 
 tilewright_kernels(attention SOURCES ops/attention/cuda/attention.cu)
