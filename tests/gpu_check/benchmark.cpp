@@ -126,6 +126,17 @@ Buffer Benchmark::download(const ConstTensor& tensor, int64_t first, int64_t cou
       {static_cast<const std::byte*>(tensor.data) + skipped, tensor.dtype, Dims(shape)});
 }
 
+void Benchmark::expect_the_same_again(const std::function<void()>& run,
+                                      const std::vector<Tensor>& results) {
+  std::vector<Buffer> before;
+  before.reserve(results.size());
+  for (const Tensor& result : results) before.push_back(download(result));
+  run();
+  for (size_t i = 0; i < results.size(); ++i) {
+    EXPECT_TRUE(download(results[i]) == before[i]) << "result " << i << " has changed";
+  }
+}
+
 Runner Benchmark::device_copy(int64_t bytes) {
   const Dims half{ceil_div(bytes, 8)};
   const Tensor from = normal(DType::f32, half), to = empty(DType::f32, half);

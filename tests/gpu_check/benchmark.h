@@ -44,6 +44,11 @@ class Benchmark : public testing::Test {
   static Buffer download(const ConstTensor& tensor);
   static Buffer download(const ConstTensor& tensor, int64_t first, int64_t count);
 
+  // For results that must not depend on which blocks run at once: `run` must write the bits that
+  // it wrote the time before.
+  static void expect_the_same_again(const std::function<void()>& run,
+                                    const std::vector<Tensor>& results);
+
   // The yardstick of a kernel that reads and writes `bytes` in all.
   Runner device_copy(int64_t bytes);
 

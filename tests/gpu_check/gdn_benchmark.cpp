@@ -55,6 +55,7 @@ TEST_F(Benchmark, GatedDeltaRule) {
     const DeltaRuleOutputs out{empty(DType::bf16, values), empty(DType::f32, states)};
     const auto ours = [&] { gated_delta_rule(in, out, {}, context()); };
     ours();
+    expect_the_same_again(ours, {out.o, *out.final_state});
 
     // The reference takes the last sequence's last head.
     const auto sample = [&](const ConstTensor& tensor, int head_axis) {

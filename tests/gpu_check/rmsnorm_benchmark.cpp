@@ -1,5 +1,5 @@
 #include "gpu_check/benchmark.h"
-#include "ops/rmsnorm/reference.h"
+#include "tilewright/rmsnorm.h"
 
 namespace tilewright::test {
 namespace {
@@ -24,8 +24,6 @@ constexpr std::array<Workload, 8> kFull{{{DType::f16, 1, 4096},
                                          {DType::bf16, 512, 7168},
                                          {DType::bf16, 32768, 4096}}};
 constexpr std::array<Workload, 2> kTiny{{{DType::f16, 9, 37}, {DType::bf16, 3, 1024}}};
-constexpr int64_t kCheckedRows = 4;  // the last ones
-
 TEST_F(Benchmark, AddRmsNorm) {
   using List = std::span<const Workload>;
   for (const Workload& w : emulated() ? List(kTiny) : List(kFull)) {
@@ -42,15 +40,17 @@ TEST_F(Benchmark, AddRmsNorm) {
     forward();
     backward();
 
-    const int64_t count = std::min(w.rows, kCheckedRows);
-    const auto last_rows = [&](const Tensor& t) { return download(t, w.rows - count, count); };
-    const Buffer xs = last_rows(x), residuals = last_rows(residual), weights = download(weight);
-    const norm::Problem problem{xs.array(), residuals.array(), weights.array(), {}, {}};
-    const norm::Reference expected = norm::reference(problem);
-    const auto gradients = norm::reference_backward(problem, last_rows(dy).array(), {});
-    EXPECT_TRUE(is_close(last_rows(y), expected.y, tolerance(w.dtype)));
-    EXPECT_TRUE(last_rows(sum) == Buffer::of(w.dtype, xs.shape(), expected.residual_out));
-    EXPECT_TRUE(is_close(last_rows(dx), gradients.dx, tolerance(w.dtype)));
+    // All rows and dweight, against the CPU's kernels: the reference would take minutes.
+    const Buffer xs = download(x), residuals = download(residual), weights = download(weight);
+    Buffer ys(w.dtype, shape), sums(w.dtype, shape), dxs(w.dtype, shape);
+    Buffer dweights(w.dtype, {w.width});
+    rmsnorm({xs, residuals, weights}, {ys.tensor(), sums.tensor()}, {});
+    rmsnorm_backward({{xs, residuals, weights}, download(dy)}, {dxs.tensor(), dweights.tensor()},
+                     {});
+    EXPECT_TRUE(is_close(download(y), ys.values(), tolerance(w.dtype)));
+    EXPECT_TRUE(download(sum) == sums);
+    EXPECT_TRUE(is_close(download(dx), dxs.values(), tolerance(w.dtype)));
+    EXPECT_TRUE(is_close(download(dweight), dweights.values(), tolerance(w.dtype)));
 
     const int64_t bytes = w.bytes(4);  // in either pass
     const auto seconds = race(w.label(), {{"tilewright", forward, 0, static_cast<double>(bytes)},

@@ -168,8 +168,12 @@ inline float flush(float x) {
 
 inline float fast_exp2(float x) { return detail::flush(std::exp2(x)); }
 inline float fast_reciprocal(float x) { return detail::flush(1 / detail::flush(x)); }
-// As coarse as the instruction may be, so that a tolerance that holds here holds there.
-inline float fast_tanh(float x) { return round_to_tf32(std::tanh(x)); }
+// Errs by up to 2^-11 of the result, as the instruction may, so that a tolerance holds for both.
+inline float fast_tanh(float x) {
+  const float exact = std::tanh(x);
+  int exponent = 0;
+  return exact + (round_to_tf32(exact) - exact) * 2 * std::abs(std::frexp(exact, &exponent));
+}
 
 // ---- The host's side
 
