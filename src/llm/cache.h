@@ -49,6 +49,11 @@ class PagePool {
   bool has_room(int64_t bytes) const { return used_ + bytes <= budget_; }
   // A copy of `source`, or zeros if that is null.
   Page take(int64_t bytes, const std::byte* source);
+  // Frees the pages that have come back.
+  void release() {
+    free_.clear();
+    held_ = used_;
+  }
 
   int64_t budget() const { return budget_; }
   int64_t used() const { return used_; }

@@ -56,8 +56,11 @@ class Engine::Scheduler {
       const std::vector<Share> shares = share_out();
       if (!shares.empty()) backend_->lead([&] { run(shares, events); });
     } catch (...) {
-      // Out of memory, with caches half written. Their tokens are still good.
+      // Out of memory, with caches half written. Their tokens are still good. Another program may
+      // have taken what the budget counted on, so all that is spare must go, or no step would work.
       while (!running_.empty()) preempt_youngest();
+      forget();
+      pool_.release();
       throw;
     }
     for (auto job = running_.begin(); job != running_.end();)

@@ -18,12 +18,11 @@ struct Workload {
 constexpr std::array<Workload, 4> kFull{
     {{"q, k, v", 8192, 3840}, {"o", 3840, 4096}, {"gate, up", 30720, 3840}, {"down", 3840, 15360}}};
 constexpr std::array<Workload, 1> kTiny{{{"tiny", 6, 128}}};
-constexpr int kCheckedRows = 4, kCheckedTokens = 64;  // the last ones
 constexpr Method kDefaults{128, true, true, true, 0.01, DType::bf16};
 
 TEST_F(Benchmark, GptqLayer) {
   using List = std::span<const Workload>;
-  const int tokens = emulated() ? kCheckedTokens : 4096;
+  const int tokens = emulated() ? 64 : 4096;
   for (const Workload& w : emulated() ? List(kTiny) : List(kFull)) {
     const Tensor x = normal(DType::f32, {tokens, w.inputs});
     const Tensor drawn = normal(DType::bf16, {w.outputs, w.inputs}, 0.02);
@@ -49,10 +48,10 @@ TEST_F(Benchmark, GptqLayer) {
     round();
 
     // With about as many tokens as inputs or fewer, GPTQ at least halves the error on those tokens.
-    // The limit leaves room for so small a sample.
-    const Layer sample(download(drawn, w.outputs - kCheckedRows, kCheckedRows),
-                       download(x, tokens - kCheckedTokens, kCheckedTokens));
-    EXPECT_LT(sample.error(codes.values(w.outputs - kCheckedRows)),
+    // The limit leaves room for the noise of a sample: the last rows, on the last tokens.
+    const int rows = std::min(w.outputs, 32), count = std::min(tokens, 256);
+    const Layer sample(download(drawn, w.outputs - rows, rows), download(x, tokens - count, count));
+    EXPECT_LT(sample.error(codes.values(w.outputs - rows)),
               0.7 * sample.error(sample.nearest(kDefaults, {})));
 
     const double square = 1.0 * w.inputs * w.inputs;

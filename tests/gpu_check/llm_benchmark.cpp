@@ -11,12 +11,13 @@ constexpr double kGiB = 1 << 30;
 constexpr int64_t kLimit = int64_t{10} << 30;
 constexpr double kMostSeconds = 5;
 
-// One layer of each kind and a short head, which the CPU computes in f32 within seconds.
-double error_of(ModelShape shape) {
+// One layer of each kind and a short head, which the CPU computes in f32 within seconds. The
+// prompt is one chunk and then a lone token, as in decoding.
+double error_of(ModelShape shape, int chunk) {
   shape.layers = shape.full_every = 2;
   shape.vocabulary = std::min(shape.vocabulary, 4096);
   const auto logits = [&](Device device) {
-    return logits_of(RandomModel(shape, {device}), {2, 16, 1 << 30}, {17, 2});
+    return logits_of(RandomModel(shape, {device}), {1, chunk, 1 << 30}, {chunk + 1});
   };
   return distance(logits(kGpu), logits({}));
 }
@@ -24,7 +25,6 @@ double error_of(ModelShape shape) {
 TEST_F(Benchmark, LanguageModel) {
   const ModelShape shape = emulated() ? kTinyGemma : kGemma12b;
   const int divisor = emulated() ? 250 : 1;
-  ASSERT_LE(error_of(shape), kLogitBound);
   gpu::Runtime& runtime = gpu::runtime();
   const size_t free_before = runtime.free_bytes();
   if (free_before < kLimit) GTEST_SKIP() << "the 12B's workload is for 10 GiB of free memory";
@@ -45,6 +45,10 @@ TEST_F(Benchmark, LanguageModel) {
     mark("10 GiB over the memory of the 12B's reference workload", kLimit / used, 1);
     mark("an H100's 5 s over the time of that workload", kMostSeconds / elapsed.count(), 1);
   }
+
+  // Only now, since it loads the kernels. Its chunk takes the linears for many rows, and some
+  // pages.
+  ASSERT_LE(error_of(shape, emulated() ? 16 : 320), kLogitBound);
 
   // A step returns when its token is known, so the events around it time the host's part too.
   llm::Engine engine(made.model, reference_options(made, kLimit));

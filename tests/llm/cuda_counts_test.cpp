@@ -1,8 +1,10 @@
 // What a model asks of a GPU: waits, launches and memory.
 #include <gtest/gtest.h>
 
+#include "gpu/library.h"
 #include "llm/random_model.h"
 #include "support/emulator/emulator.h"
+#include "tilewright/error.h"
 
 namespace tilewright::test {
 namespace {
@@ -35,6 +37,17 @@ TEST(Devices, TheSecondGpuServesAlone) {
   EXPECT_EQ(emulator::memory_in_use(), before);
   const llm::EngineOptions options{1, 16, 1 << 24};
   EXPECT_LE(distance(logits_of(second, options, {3}), logits_of(first, options, {3})), kLogitBound);
+}
+
+TEST(Memory, RequestsWorkAgainAfterAnotherProgramHasTakenIt) {
+  const RandomModel made(kTinyGemma, {kGpu});
+  llm::Engine engine(made.model, {1, 16, 1 << 24});
+  for (const llm::Token token : {1, 2, 3}) run_all(engine, {{{token, token}, 1}});
+  gpu::runtime().trim_pool();
+  const emulator::Machine crowded({.memory_bytes = emulator::memory_in_use()});
+  engine.submit({{4, 4}, 1});
+  EXPECT_THROW(engine.step(), Error);
+  EXPECT_EQ(engine.step().size(), 1);
 }
 
 // The engine schedules and every operator plans and borrows, but no kernel runs.

@@ -66,7 +66,8 @@ def place(
     streamed = next(fitting, sizes.index(min(sizes)))
     total = weight_bytes(checkpoint, description, precision, sources)
     kept = total - _bytes(sketch.resident(streamed))
-    _check_host(kept + 2 * sketch.slot_bytes(streamed), streamed, source)
+    packing = max(x.packed_bytes() for x in sketch.resident())  # each passes through the host
+    _check_host(kept + 2 * sketch.slot_bytes(streamed) + packing, streamed, source)
     cache = room - scratch - sizes[streamed]
     return Placement(streamed, memory.fit(model, chunk, cache, source, length, may_shorten))
 
@@ -76,8 +77,9 @@ def _check_host(needed: int, streamed: int, source: str) -> None:
     if needed > available:
         raise ValueError(
             f"{source} leaves {memory.format_size(needed)} of weights to the host (any experts, "
-            f"and {streamed} streamed layers), which has only {memory.format_size(available)} "
-            "available; use more memory, or a smaller or INT4 model"
+            f"{streamed} streamed layers, and a matrix while it is packed), which has only "
+            f"{memory.format_size(available)} available; use more memory, or a smaller or INT4 "
+            "model"
         )
 
 

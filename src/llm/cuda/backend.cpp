@@ -46,7 +46,7 @@ class CudaBackend final : public Backend {
     }
   }
 
-  // From the pool, which packs pages of any size tightly, and never waits.
+  // From the pool, which never waits, and does not round pages up to 2 MiB.
   std::shared_ptr<std::byte> allocate(size_t bytes) override {
     gpu::Runtime& runtime = gpu::runtime();
     return {

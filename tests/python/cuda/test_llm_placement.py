@@ -47,7 +47,7 @@ def place(checkpoint, monkeypatch):
 
 
 def test_in_10_gib_no_layer_is_streamed(place):
-    streamed, plan = place(10 * GIB, host=GIB // 8)
+    streamed, plan = place(10 * GIB, host=2 * GIB)
     assert (streamed, plan.max_length) == (0, 2048)
     assert 2 * GIB < plan.cache_bytes < 10 * GIB - WEIGHTS - placement.MARGIN
 
