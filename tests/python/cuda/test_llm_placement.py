@@ -62,5 +62,5 @@ def test_each_gib_less_streams_a_gib_of_layers(place):
 def test_what_neither_side_can_hold_is_refused(place):
     with pytest.raises(ValueError, match=r"2\.00 GiB, cannot hold the model even if"):
         place(2 * GIB)
-    with pytest.raises(ValueError, match=r"streamed layers\), which has only 1\.00 GiB available"):
+    with pytest.raises(ValueError, match=r"it is packed\), which has only 1\.00 GiB available"):
         place(4 * GIB, host=GIB)
