@@ -19,7 +19,10 @@ struct TileView {
   TILEWRIGHT_DEVICE T* at(int row, int column) const {
     const unsigned r = Transposed ? column : row;
     const unsigned c = first_column + (Transposed ? row : column);
-    return first_row + r * Pitch + (c ^ swizzle(r) * kVector<T>);
+    // Columns 128 bytes apart differ by a constant, which then costs no register.
+    constexpr unsigned kLine = 8 * kVector<T>;
+    const unsigned line = c / kLine * kLine;
+    return first_row + (r * Pitch + ((c - line) ^ swizzle(r) * kVector<T>)) + line;
   }
 
   // Along the stored rows the step is a multiple of 8, the swizzle's period; along the stored
@@ -64,7 +67,18 @@ class alignas(128) SharedTile {
   template <int Threads>
   TILEWRIGHT_DEVICE void load_async(const T* source, int64_t stride, int rows,
                                     int columns = Columns, Site site = {}) {
-    for_chunks<Threads>([&](int row, int column) {
+    // A whole tile, the usual case in a main loop, costs one addition for each copy.
+    if constexpr (Threads % kPerRow == 0) {
+      if (rows >= Rows && columns >= Columns) {
+        const unsigned thread = thread_index();
+        const T* from = source + thread / kPerRow * stride + thread % kPerRow * kVector<T>;
+        return for_chunks<Threads>([&](int row, int column) {
+          copy_async(at(row, column), from, kVectorBytes, site);
+          from += Threads / kPerRow * stride;
+        });
+      }
+    }
+    for_chunks<Threads, Loop::rolled>([&](int row, int column) {
       copy_async(at(row, column), source + row * stride + column,
                  row < rows ? valid_bytes(column, columns) : 0, site);
     });
@@ -93,7 +107,7 @@ class alignas(128) SharedTile {
   template <int Threads>
   TILEWRIGHT_DEVICE void write(T* target, int64_t stride, int rows, int columns = Columns,
                                Site site = {}) {
-    for_chunks<Threads>([&](int row, int column) {
+    for_chunks<Threads, Loop::rolled>([&](int row, int column) {
       if (row >= rows) return;
       T* to = target + row * stride;
       if (column + kVector<T> <= columns) {
@@ -105,17 +119,21 @@ class alignas(128) SharedTile {
   }
 
  private:
+  static constexpr unsigned kPerRow = Columns / kVector<T>, kChunks = Rows * kPerRow;
+
+  // The compiler hoists the addresses of an unrolled loop, and they then hold registers throughout.
+  enum class Loop { unrolled, rolled };
+
   static TILEWRIGHT_DEVICE int valid_bytes(int column, int columns) {
     return greater(lesser(columns - column, kVector<T>), 0) * static_cast<int>(sizeof(T));
   }
 
   // Successive threads take successive chunks. Where they take whole rows, a thread keeps its
   // column, and its addresses differ by constants.
-  template <int Threads, class Visit>
+  template <int Threads, Loop Kind = Loop::unrolled, class Visit>
   static TILEWRIGHT_DEVICE void for_chunks(Visit visit) {
-    constexpr unsigned kPerRow = Columns / kVector<T>, kChunks = Rows * kPerRow;
     const unsigned thread = static_cast<unsigned>(thread_index()) % Threads;
-#pragma unroll
+#pragma unroll(Kind == Loop::rolled ? 1 : kChunks)
     for (unsigned first = 0; first < kChunks; first += Threads) {
       if (first + Threads > kChunks && first + thread >= kChunks) break;
       if constexpr (Threads % kPerRow == 0) {

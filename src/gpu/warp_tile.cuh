@@ -66,15 +66,17 @@ struct Accumulator {
     return blocks[slot / 2][place / 2][slot % 2 * 2 + place % 2];
   }
 
+  static TILEWRIGHT_DEVICE Cell cell(int slot, int place) {
+    const int g = lane_index() / 4, t = lane_index() % 4;
+    return {8 * slot + g, place / 2 * 8 + 2 * t + place % 2, slot, place};
+  }
+
   template <int Step, class Visit>
   static TILEWRIGHT_DEVICE void for_cells(Visit visit) {
-    const int g = lane_index() / 4, t = lane_index() % 4;
 #pragma unroll
     for (int slot = 0; slot < Rows / 8; ++slot) {
 #pragma unroll
-      for (int place = 0; place < Columns / 4; place += Step) {
-        visit(Cell{8 * slot + g, place / 2 * 8 + 2 * t + place % 2, slot, place});
-      }
+      for (int place = 0; place < Columns / 4; place += Step) visit(cell(slot, place));
     }
   }
 
@@ -103,9 +105,9 @@ template <Side For, class T, int Pitch, bool Transposed, int Count>
 TILEWRIGHT_DEVICE void fetch_block(uint32_t (&to)[Count], TileView<T, Pitch, Transposed> tile,
                                    int first_row, int first_k, Site site) {
   static_assert(!Transposed || sizeof(T) > 1, "bytes must be stored with k along their rows");
-  const auto view = tile.from(first_row, first_k);
   const int lane = lane_index();
   if constexpr (Transposed && sizeof(T) == 4) {  // ldmatrix transposes only 16-bit elements
+    const auto view = tile.from(first_row, first_k);
 #pragma unroll
     for (int m = 0; m < Count; ++m) {
       const int row = 8 * matrix_row<For>(m) + lane / 4;
@@ -114,7 +116,10 @@ TILEWRIGHT_DEVICE void fetch_block(uint32_t (&to)[Count], TileView<T, Pitch, Tra
   } else {
     const int m = lane / 8 % Count, i = lane % 8;
     const int row = 8 * matrix_row<For>(m), k = kVector<T> * matrix_column<For>(m);
-    load_matrices<Transposed>(to, Transposed ? view.at(row, k + i) : view.at(row + i, k), site);
+    // The step over stored rows comes last, so that it becomes the instruction's immediate offset.
+    const T* from = Transposed ? tile.at(first_row + row, k + i) + first_k * Pitch
+                               : tile.at(row + i, first_k + k) + first_row * Pitch;
+    load_matrices<Transposed>(to, from, site);
   }
 }
 
