@@ -60,10 +60,10 @@ add_library(tilewright_drivers OBJECT
   ops/gdn/cpu/rule.cpp
   ops/gdn/cpu/strided.cpp
   ops/hstu/hstu.cpp
-  ops/hstu/mask.cpp
   ops/hstu/plan.cpp
   ops/hstu/schedule.cpp
   ops/hstu/tiles.cpp
+  ops/hstu/time_buckets.cpp
   ops/hstu/validate.cpp
   ops/hstu/cpu/backward.cpp
   ops/hstu/cpu/backward_tile.cpp
@@ -182,3 +182,9 @@ tilewright_kernels(gemm NO_FMA SOURCES
   ops/emulated_gemm/cuda/measure.cu
   ops/emulated_gemm/cuda/product.cu
   ops/emulated_gemm/cuda/split.cu)
+tilewright_kernels(hstu SOURCES
+  ops/hstu/cuda/backward.cu
+  ops/hstu/cuda/driver.cu
+  ops/hstu/cuda/forward.cu
+  ops/hstu/cuda/staging.cu
+  ops/hstu/cuda/tasks.cu)

@@ -42,6 +42,7 @@ add_library(test_objects OBJECT
   ops/gdn/rule_test.cpp
   ops/hstu/attention_test.cpp
   ops/hstu/case.cpp
+  ops/hstu/cases.cpp
   ops/hstu/conformance_test.cpp
   ops/hstu/plan_test.cpp
   ops/hstu/stages_test.cpp

@@ -7,6 +7,7 @@
 //
 // q, k, v, rab and the outputs share one of f32, bf16 and f16. Their last axis is dense, and the
 // others take any stride. Integer tensors are i32 or i64. Outputs must not overlap anything else.
+// A GPU has narrower limits, and answers bad offsets with NaN: see "On a GPU" in docs/hstu.md.
 #pragma once
 
 #include <cstdint>
@@ -55,7 +56,7 @@ struct HstuOutputs {
   Tensor out;  // [Tq, H, V]
 };
 
-// How tasks are dealt to threads. All four give the same bits.
+// How tasks are dealt to threads. On a CPU, all four give the same bits.
 enum class Scheduler : std::uint8_t { per_head, even_split, round_robin, dynamic };
 
 // Query i sees keys i - left to i + right; a negative side is unbounded.

@@ -178,3 +178,7 @@ tilewright_gpu_test(gemm KERNELS gemm
     ops/emulated_gemm/rules_test.cpp
     ops/emulated_gemm/schemes_test.cpp
   EMULATED ops/emulated_gemm/cuda_counts_test.cpp)
+
+tilewright_gpu_test(hstu KERNELS hstu
+  SOURCES ops/hstu/case.cpp ops/hstu/cases.cpp ops/hstu/cuda_test.cpp
+  EMULATED ops/hstu/cuda_costs_test.cpp)

@@ -47,7 +47,7 @@ def hstu_attention(
 
     Takes NumPy arrays or torch tensors of float32, bfloat16 or float16 and returns the same kind,
     as [Tq, H, V]. With torch, it has a backward and works under `torch.compile`. docs/hstu.md
-    gives each mask's exact rule.
+    gives each mask's exact rule, and the limits on a GPU.
 
     Args:
         q: [Tq, H, D]. Tq is T unless `seq_offsets_q` is given.
@@ -64,7 +64,7 @@ def hstu_attention(
         min_full_attn_seq_len: how many last history rows, besides the targets, have no window.
         rab: a dense bias R, [B, H or 1, N, N].
         time_bias: the bucketed bias R, computed inside the kernel.
-        scheduler: "per_head", "even_split", "round_robin" or "dynamic". All give the same bits.
+        scheduler: "per_head", "even_split", "round_robin" or "dynamic". It changes only speed.
         scaling_seqlen: makes s 1 / scaling_seqlen, so that no score depends on the batch.
         window_size: FBGEMM's (left, right), negative for unbounded. It replaces `causal`.
         num_contexts: [B]; FBGEMM's context lengths.

@@ -7,7 +7,8 @@
 namespace tilewright::hstu {
 
 // 64 bits for one query row of one head, by SplitMix64's mixing function.
-TILEWRIGHT_INLINE uint64_t dropout_row_key(uint64_t seed, int sequence, int head, int position) {
+TILEWRIGHT_INLINE constexpr uint64_t dropout_row_key(uint64_t seed, int sequence, int head,
+                                                     int position) {
   const int coordinates[] = {sequence, head, position};
   for (const int coordinate : coordinates) {
     seed += 0x9E3779B97F4A7C15 * (static_cast<uint64_t>(coordinate) + 1);
@@ -24,7 +25,7 @@ inline constexpr float kDropoutDraws = 0x1p24F;
 // MurmurHash3's finaliser, keyed twice so that no row is a shifted copy of another.
 // `Keys` is uint32_t or a vector of them.
 template <class Keys>
-TILEWRIGHT_INLINE Keys dropout_draw(uint64_t row_key, Keys key) {
+TILEWRIGHT_INLINE constexpr Keys dropout_draw(uint64_t row_key, Keys key) {
   key += static_cast<uint32_t>(row_key);
   key = (key ^ key >> 16) * 0x85EBCA6B;
   key ^= static_cast<uint32_t>(row_key >> 32);

@@ -2,6 +2,7 @@
 #include "tilewright/hstu.h"
 
 #include "ops/hstu/cpu/passes.h"
+#include "ops/hstu/cuda/entry.h"
 
 namespace tilewright {
 namespace {
@@ -18,6 +19,10 @@ void hstu_attention(const HstuInputs& inputs, const HstuOutputs& outputs,
                     const HstuOptions& options, const Context& context) {
   const hstu::Problem problem = hstu::validate(inputs, options);
   const MutableArray out = hstu::validate(problem, outputs);
+  if (problem.check.on_cuda()) {
+    gpu::Call call(problem.check, context);
+    return TILEWRIGHT_FROM_CUDA(tilewright_cuda_hstu)(problem, out, options.scheduler, call);
+  }
   const hstu::Backend backend(problem.q.dtype, isa_for(context));
   const hstu::PlanRequest request = request_for(problem, options, backend, context);
   hstu::run_forward(problem, out, hstu::plan_forward(problem, request), backend, request.workers,
@@ -28,6 +33,11 @@ void hstu_attention_backward(const HstuBackwardInputs& inputs, const HstuGradien
                              const HstuOptions& options, const Context& context) {
   const hstu::Problem problem = hstu::validate(inputs.forward, options);
   const hstu::Gradients out = hstu::validate(problem, inputs.dout, gradients);
+  if (problem.check.on_cuda()) {
+    gpu::Call call(problem.check, context);
+    return TILEWRIGHT_FROM_CUDA(tilewright_cuda_hstu_backward)(problem, out, options.scheduler,
+                                                               call);
+  }
   const hstu::Backend backend(problem.q.dtype, isa_for(context));
   const hstu::PlanRequest request = request_for(problem, options, backend, context);
   const hstu::SharedSums sums{out.drab && out.drab->shape[1] < problem.heads, out.has_time()};

@@ -1,12 +1,13 @@
 // Every HSTU mask in one form: a query row sees at most two intervals of keys, which `func` may
-// narrow further. Planning and all kernels know masks only through this.
+// narrow further. Planning and all kernels know masks only through this, on a GPU too.
 #pragma once
 
 #include <algorithm>
-#include <array>
+#include <limits>
 #include <optional>
 
 #include "core/array.h"
+#include "core/host_device.h"
 #include "tilewright/hstu.h"
 
 namespace tilewright::hstu {
@@ -16,22 +17,30 @@ struct Interval {
   int begin = 0;
   int end = 0;
 
-  int size() const { return end - begin; }
-  bool empty() const { return end <= begin; }
-  bool contains(Interval other) const { return begin <= other.begin && other.end <= end; }
-  Interval operator&(Interval other) const {
+  constexpr int size() const { return end - begin; }
+  constexpr bool empty() const { return end <= begin; }
+  constexpr bool contains(Interval other) const { return begin <= other.begin && other.end <= end; }
+  constexpr Interval operator&(Interval other) const {
     return {std::max(begin, other.begin), std::min(end, other.end)};
   }
   // The least interval that contains both.
-  Interval operator|(Interval other) const {
+  constexpr Interval operator|(Interval other) const {
     if (empty() || other.empty()) return empty() ? other : *this;
     return {std::min(begin, other.begin), std::max(end, other.end)};
   }
 };
 
 // Piece `index` of [0, total) cut into pieces of `size`.
-inline Interval piece(int total, int size, int index) {
+constexpr Interval piece(int total, int size, int index) {
   return {index * size, std::min(total, (index + 1) * size)};
+}
+
+// Bit b says whether key first + b is in `keys`.
+constexpr uint64_t bits_of(Interval keys, int first) {
+  const auto lowest = [](int count) {
+    return count >= 64 ? ~uint64_t{0} : (uint64_t{1} << std::max(count, 0)) - 1;
+  };
+  return lowest(keys.end - first) & ~lowest(keys.begin - first);
 }
 
 // [context | history | targets]. The queries are its last positions.
@@ -43,26 +52,38 @@ struct Sequence {
   int targets = 0;
   int contexts = 0;  // FBGEMM's rule only
 
-  int position(int row) const { return length - queries + row; }
+  constexpr int position(int row) const { return length - queries + row; }
+  constexpr Interval positions(Interval rows) const {
+    return {position(rows.begin), position(rows.end)};
+  }
 };
 
 // Options are clamped to the longest sequence allowed, so sums of two stay within an int.
-struct MaskRule {
-  struct Meta {
-    bool causal = true;
-    int window = 0;
-    int contexts = 0;
-    int full_rows = 0;
-  };
-  struct Fbgemm {
-    int left = -1;
-    int right = -1;
-    int group_size = 1;
-  };
-  Meta meta;
-  std::optional<Fbgemm> fbgemm;  // replaces `meta`
-  std::optional<Array> func;
+struct MetaRule {
+  bool causal = true;
+  int window = 0;
+  int contexts = 0;
+  int full_rows = 0;
 };
+
+struct FbgemmRule {
+  int left = -1;
+  int right = -1;
+  int group_size = 1;
+};
+
+// `Func` is read through func_edges and func_edge, which each back end gives for its own memory.
+template <class Func>
+struct BasicMaskRule {
+  MetaRule meta;
+  std::optional<FbgemmRule> fbgemm;  // replaces `meta`
+  std::optional<Func> func;
+};
+
+inline int func_edges(const Array& func) { return static_cast<int>(func.shape[1]); }
+inline int64_t func_edge(const Array& func, int edge, int64_t token) {
+  return func.integer(0, edge, token);
+}
 
 // What a range of rows sees, to within a superset and a subset.
 struct Cover {
@@ -70,42 +91,79 @@ struct Cover {
   Interval owns;  // contains each row's own group
   Interval full;  // every row sees all of it
 
-  Interval hull() const { return runs | owns; }
+  constexpr Interval hull() const { return runs | owns; }
   // The tiles of `size` keys that the hull spans.
-  Interval tiles(int size) const {
+  constexpr Interval tiles(int size) const {
     return hull().empty() ? Interval{} : Interval{hull().begin / size, ceil_div(hull().end, size)};
   }
-  bool touches(Interval keys) const { return !(runs & keys).empty() || !(owns & keys).empty(); }
+  constexpr bool touches(Interval keys) const {
+    return !(runs & keys).empty() || !(owns & keys).empty();
+  }
 };
 
-class Mask {
+template <class Func>
+class BasicMask {
  public:
   struct Row {
     Interval run;  // the stretch of history around or before the query
     Interval own;  // for a target, itself or its group
   };
 
-  Mask(const MaskRule& rule, const Sequence& sequence);
+  constexpr BasicMask(const BasicMaskRule<Func>& rule, const Sequence& sequence)
+      : rule_(rule),
+        sequence_(sequence),
+        history_end_(sequence.length - sequence.targets),
+        last_context_(std::max(rule.meta.contexts - 1, 0)),
+        first_unwindowed_(first_unwindowed(rule.meta, history_end_)) {}
 
   // The rule's intervals, before `func`.
-  Row row(int row) const {
+  constexpr Row row(int row) const {
     const int i = sequence_.position(row);
     return rule_.fbgemm ? fbgemm_row(i) : meta_row(i);
   }
 
-  // `func` allows the union of func_interval(row, 0 .. func_intervals() - 1). 0 means no `func`.
-  int func_intervals() const {
-    return rule_.func ? static_cast<int>(rule_.func->shape[1] + 1) / 2 : 0;
+  // Bit b says whether `row`, whose intervals are `seen`, sees key first + b.
+  TILEWRIGHT_HOST_DEVICE uint64_t visible(int row, Row seen, int first) const {
+    uint64_t allowed = rule_.func ? 0 : ~uint64_t{0};
+    for (int index = 0; index < func_intervals(); ++index) {
+      allowed |= bits_of(func_interval(row, index), first);
+    }
+    return allowed & (bits_of(seen.run, first) | (seen.own.empty() ? 0 : bits_of(seen.own, first)));
   }
-  Interval func_interval(int row, int index) const;
 
   // In constant time without `func`. `rows` is not empty.
-  Cover cover(Interval rows) const;
+  TILEWRIGHT_HOST_DEVICE Cover cover(Interval rows) const {
+    Cover all = cover_of_row(rows.begin);
+    const auto include = [&](int row) {
+      const Cover one = cover_of_row(row);
+      all = {all.runs | one.runs, all.owns | one.owns, all.full & one.full};
+    };
+    if (rule_.func) {
+      for (int row = rows.begin + 1; row < rows.end; ++row) include(row);
+      return all;
+    }
+    // Between these positions no interval's edge moves backwards, so the rows at each end of a
+    // stretch speak for those inside it.
+    const int contexts = rule_.fbgemm ? sequence_.contexts : rule_.meta.contexts;
+    for (const int position : {contexts, std::max(first_unwindowed_, 0), history_end_}) {
+      const int row = position - sequence_.position(0);
+      if (row <= rows.begin || row >= rows.end) continue;
+      include(row - 1);
+      include(row);
+    }
+    include(rows.end - 1);
+    return all;
+  }
 
  private:
+  static constexpr int first_unwindowed(const MetaRule& meta, int history_end) {
+    if (meta.window == 0) return 0;
+    return meta.full_rows > 0 ? history_end - meta.full_rows : std::numeric_limits<int>::max();
+  }
+
   // A target's run starts where the first target's does: they all share one position.
-  Row meta_row(int i) const {
-    const MaskRule::Meta& meta = rule_.meta;
+  constexpr Row meta_row(int i) const {
+    const MetaRule& meta = rule_.meta;
     if (last_context_ >= history_end_) return {{}, {i, i + 1}};
     const int place = std::clamp(i, last_context_, history_end_);
     const bool windowed = place < first_unwindowed_;
@@ -119,7 +177,7 @@ class Mask {
     return {{begin, end}, {}};
   }
 
-  Row fbgemm_row(int i) const {
+  constexpr Row fbgemm_row(int i) const {
     const auto [left, right, group_size] = *rule_.fbgemm;
     if (i >= history_end_) return {{0, history_end_}, {i - (i - history_end_) % group_size, i + 1}};
     if (i < sequence_.contexts) return {{0, history_end_}, {}};
@@ -127,13 +185,44 @@ class Mask {
     return {{left < 0 ? 0 : std::max(0, i - left), end}, {}};
   }
 
-  Cover cover_of_row(int row) const;
+  // `func` allows the union of func_interval(row, 0 .. func_intervals() - 1). 0 means no `func`.
+  TILEWRIGHT_HOST_DEVICE int func_intervals() const {
+    return rule_.func ? (func_edges(*rule_.func) + 1) / 2 : 0;
+  }
 
-  const MaskRule& rule_;
+  TILEWRIGHT_HOST_DEVICE Interval func_interval(int row, int index) const {
+    const auto edge = [&](int f) {
+      const int64_t key = func_edge(*rule_.func, f, sequence_.query_row + row);
+      return static_cast<int>(std::clamp<int64_t>(key, 0, sequence_.length));
+    };
+    return {index == 0 ? 0 : edge(2 * index - 1), edge(2 * index)};
+  }
+
+  TILEWRIGHT_HOST_DEVICE Cover cover_of_row(int row) const {
+    const auto [run, own] = this->row(row);
+    if (!rule_.func) return {run, own, run};
+    Cover cover;
+    for (int index = 0; index < func_intervals(); ++index) {
+      const Interval allowed = func_interval(row, index);
+      const Interval part = run & allowed;
+      // func's first interval is usually a shared prefix and the others move with the row. Keeping
+      // them in separate hulls leaves the gap between them visible.
+      Interval& hull = index == 0 ? cover.runs : cover.owns;
+      hull = hull | part;
+      cover.owns = cover.owns | (own & allowed);
+      if (part.size() > cover.full.size()) cover.full = part;
+    }
+    return cover;
+  }
+
+  const BasicMaskRule<Func>& rule_;
   const Sequence& sequence_;
   int history_end_;
   int last_context_;      // Meta's rule gives all positions up to this one the same place
   int first_unwindowed_;  // places from here on are exempt from Meta's window
 };
+
+using MaskRule = BasicMaskRule<Array>;
+using Mask = BasicMask<Array>;
 
 }  // namespace tilewright::hstu

@@ -1,14 +1,14 @@
-// A call that has passed validation. Every offset, count and page id here is in range.
+// A call that has passed validation. On the CPU, every offset, count and page id here is in range.
+// The host cannot read those of a call on a GPU: its vectors stay empty, and kernels read `batch`.
 #pragma once
 
 #include <vector>
 
-#include "ops/hstu/mask.h"
+#include "core/check.h"
+#include "ops/hstu/batch.h"
 
 namespace tilewright::hstu {
 
-// Positions are ints; this leaves room to add two of them.
-inline constexpr int kMaxLength = 1 << 29;
 // Far above any model's, and small enough that a tile's size in bytes is an int.
 inline constexpr int kMaxHeadDim = 1 << 16;
 
@@ -35,7 +35,9 @@ struct Pages {
 };
 
 struct Problem : Geometry {
+  Checker check{"hstu_attention"};  // for tensors beside q
   Array q, k, v;
+  Batch batch;
   int64_t max_seq_len = 0;
   double alpha = 1;
   double scale = 1;  // s, where there is no attn_scale
@@ -46,9 +48,12 @@ struct Problem : Geometry {
   double dropout_p = 0;
   uint64_t dropout_seed = 0;
 
-  // s for a row of q, times the factor that makes up for dropout.
+  // The factor that makes up for dropout.
+  double dropout_gain() const { return dropout_p < 1 ? 1 / (1 - dropout_p) : 0; }
+
+  // s for a row of q, times that.
   double row_scale(int64_t token) const {
-    const double kept = dropout_p < 1 ? 1 / (1 - dropout_p) : 0;
+    const double kept = dropout_gain();
     if (!attn_scale) return scale * kept;
     return (attn_scale->shape.size() == 0 ? attn_scale->real() : attn_scale->real(token)) * kept;
   }

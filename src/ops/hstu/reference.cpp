@@ -8,7 +8,7 @@
 namespace tilewright::hstu {
 namespace {
 
-bool meta_mask(const MaskRule::Meta& rule, const Sequence& s, int i, int j) {
+bool meta_mask(const MetaRule& rule, const Sequence& s, int i, int j) {
   const auto [causal, w, c, f] = rule;
   const int e = std::max(c - 1, 0), m = s.length - s.targets - e;
   const auto id = [&](int x) { return std::min(std::max(x - e, 0), m); };
@@ -18,7 +18,7 @@ bool meta_mask(const MaskRule::Meta& rule, const Sequence& s, int i, int j) {
   return visible || (c > 0 && id(i) == 0 && id(j) < m);
 }
 
-bool fbgemm_mask(const MaskRule::Fbgemm& rule, const Sequence& s, int i, int j) {
+bool fbgemm_mask(const FbgemmRule& rule, const Sequence& s, int i, int j) {
   const auto [l, r, g] = rule;
   const int h = s.length - s.targets;
   bool visible = (l < 0 || j >= i - l) && (r < 0 || j <= i + r);

@@ -61,33 +61,25 @@ Schedule::Schedule(const Geometry& geometry, std::vector<Task> tasks, Pinned pin
   const auto longest_first = [&](const Task& t) {
     return std::pair(-geometry.sequences[t.sequence].length, t.sequence);
   };
-  switch (scheduler) {
-    case Scheduler::per_head: {
-      sort_by(tasks_, storage_order);
-      int64_t pairs = -1;
-      for (Task& task : tasks_) {
-        if (task.block == 0) ++pairs;
-        task.worker = static_cast<int>(pairs % workers);
-      }
-      break;
-    }
-    case Scheduler::even_split:
-      sort_by(tasks_, storage_order);
-      for (size_t i = 0; i < tasks_.size(); ++i) {
-        tasks_[i].worker = static_cast<int>(i * workers / tasks_.size());
-      }
-      break;
-    case Scheduler::round_robin:
-      sort_by(tasks_, [&](const Task& t) { return std::pair(longest_first(t), t.heads.begin); });
-      for (Task& task : tasks_) task.worker = task.block % workers;
-      break;
-    case Scheduler::dynamic:
-      // Under a causal mask, ascending key blocks are costliest first anyway.
-      sort_by(tasks_, [&](const Task& t) {
-        return std::pair(longest_first(t), pinned == Pinned::queries ? -t.cost : t.block);
-      });
-      deal_to_least_loaded(tasks_, workers);
-      break;
+  if (scheduler == Scheduler::dynamic) {
+    // Under a causal mask, ascending key blocks are costliest first anyway.
+    sort_by(tasks_, [&](const Task& t) {
+      return std::pair(longest_first(t), pinned == Pinned::queries ? -t.cost : t.block);
+    });
+    deal_to_least_loaded(tasks_, workers);
+    return;
+  }
+  if (keeps_storage_order(scheduler)) {
+    sort_by(tasks_, storage_order);
+  } else {
+    sort_by(tasks_, [&](const Task& t) { return std::pair(longest_first(t), t.heads.begin); });
+  }
+  Place place{.pair = -1, .block = 0, .index = 0, .tasks = std::ssize(tasks_)};
+  for (Task& task : tasks_) {
+    if (task.block == 0) ++place.pair;
+    place.block = task.block;
+    task.worker = fixed_worker(scheduler, place, workers);
+    ++place.index;
   }
 }
 

@@ -26,6 +26,26 @@ struct Cut {
   bool join_heads = false;  // a task takes all heads, in order
 };
 
+// Where a task stands in its batch.
+struct Place {
+  int64_t pair;  // of a sequence and a head
+  int block;
+  int64_t index;  // among `tasks`, in the order in which they are started
+  int64_t tasks;
+};
+
+// Who runs a task under the three schedulers that ignore costs.
+constexpr int fixed_worker(Scheduler scheduler, const Place& place, int workers) {
+  if (scheduler == Scheduler::round_robin) return place.block % workers;
+  return static_cast<int>(scheduler == Scheduler::per_head ? place.pair % workers
+                                                           : place.index * workers / place.tasks);
+}
+
+// The others take the longest sequence first.
+constexpr bool keeps_storage_order(Scheduler scheduler) {
+  return scheduler == Scheduler::per_head || scheduler == Scheduler::even_split;
+}
+
 // Sequence by sequence, block by block, head by head.
 std::vector<Task> list_tasks(const Geometry& geometry, const Cut& cut);
 

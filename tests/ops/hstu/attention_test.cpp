@@ -1,105 +1,34 @@
 // The operator against its FP64 formula, on every level.
-#include <cmath>
 #include <future>
 
 #include "core/parallel.h"
-#include "ops/hstu/case.h"
+#include "ops/hstu/cases.h"
 #include "support/levels.h"
 #include "support/other_library.h"
 
 namespace tilewright {
 namespace {
 
-using test::Buffer;
 using test::HstuCase;
-using test::HstuSizes;
-using test::uniform;
 
 class Hstu : public test::OnLevel {
  protected:
   static void expect_formula(const HstuCase& call, double slack = 1) {
-    const auto expected = call.expected();
-    for (const auto& [name, got] : call.run(context())) {
-      EXPECT_TRUE(is_close(got, expected.at(name), slack * test::tolerance(call.dtype)))
-          << name << " in " << tilewright::name(call.dtype);
-    }
+    test::expect_formula(call, call.run(context()), slack);
   }
 
-  static void check(
-      const HstuSizes& sizes, const std::function<void(HstuCase&)>& adjust = [](HstuCase&) {}) {
-    for (const DType dtype : test::kFloatTypes) {
-      HstuCase call(sizes, dtype);
-      adjust(call);
-      expect_formula(call);
-    }
+  static HstuCase random_case(unsigned seed, int longest) {
+    return test::random_hstu_case(seed, test::kFloatTypes[seed % 3], longest);
   }
 };
 
-// Any mask, with the options drawn up to the lengths, and any mixture of the other features.
-HstuCase random_case(unsigned seed, int longest) {
-  std::mt19937 random(seed);
-  const auto chance = [&](int one_in) { return uniform(random, 1, one_in) == 1; };
-  const auto some = [&](int most) { return chance(2) ? 0 : uniform(random, 0, most); };
-  HstuSizes sizes{{}, uniform(random, 1, 2), uniform(random, 1, 35), uniform(random, 1, 35)};
-  sizes.lengths = {uniform(random, 0, 9), uniform(random, longest / 2, longest),
-                   uniform(random, 0, longest / 2)};
-  const bool delta = chance(3);
-  std::vector<int64_t> targets, contexts;
-  for (const int64_t length : sizes.lengths) {
-    const int most = static_cast<int>(length);
-    if (delta) sizes.queries.push_back(uniform(random, most / 4, most));
-    targets.push_back(some(most));
-    contexts.push_back(some(most));
+TEST_P(Hstu, EdgeCases) {
+  for (const DType dtype : test::kFloatTypes) {
+    for (const auto& [name, call] : test::hstu_edge_cases(dtype)) {
+      SCOPED_TRACE(name);
+      expect_formula(call);
+    }
   }
-  HstuCase call(sizes, test::kFloatTypes[seed % 3], seed);
-  HstuOptions& options = call.options;
-  if (chance(5)) {
-    options.window_size = {some(longest) - 1, some(longest) - 1};
-  } else if (chance(3)) {
-    call.set("num_targets", targets);
-    call.set("num_contexts", contexts);
-    options.target_group_size = 1 + some(longest / 3);
-  } else {
-    call.set("num_targets", targets);
-    options.causal = !chance(3);
-    options.max_attn_len = some(longest / 2);
-    options.contextual_seq_len = some(longest / 3);
-    options.min_full_attn_seq_len = some(longest / 2);
-  }
-  if (chance(5)) call.add_func(1 + 2 * some(2));
-  if (chance(4)) call.add_rab(chance(2) ? 1 : sizes.heads);
-  if (chance(4)) call.add_time_bias(uniform(random, 20, 150), uniform(random, 5, 35), some(5));
-  if (chance(4))
-    call.tensors["attn_scale"] = Buffer::normal(random, DType::f32, {call.tensors["q"].shape()[0]});
-  if (chance(5)) options.dropout_p = 0.3, options.dropout_seed = seed;
-  if (chance(4)) options.alpha = -options.alpha;
-  options.scheduler = static_cast<Scheduler>(uniform(random, 0, 3));
-  options.tuning = {chance(4), chance(4), !chance(4)};
-  return call;
-}
-
-TEST_P(Hstu, LengthsEitherSideOfEachEdge) { check({{0, 1, 15, 16, 17, 0, 33, 65}, 1, 5, 3}); }
-
-TEST_P(Hstu, HeadSizesEitherSideOfEachEdge) {
-  for (const int dim : {1, 17, 33, 65}) check({{18}, 2, dim, 66 - dim});
-}
-
-TEST_P(Hstu, EmptyBatches) {
-  check({{}});
-  check({{0, 0}});
-  check({{7, 3}, 1, 8, 8, {0, 0}});
-}
-
-TEST_P(Hstu, NonCausalMasksHaveGradients) {
-  check({{40, 9}}, [](HstuCase& call) {
-    call.options.causal = false;
-    call.options.max_attn_len = 11;
-    call.set("num_targets", {5, 1});
-  });
-}
-
-TEST_P(Hstu, EveryTokenATarget) {
-  check({{70, 1}}, [](HstuCase& call) { call.set("num_targets", {70, 1}); });
 }
 
 TEST_P(Hstu, HugeScoresStayFinite) {
@@ -107,24 +36,6 @@ TEST_P(Hstu, HugeScoresStayFinite) {
   call.options.alpha = 400;  // |z| passes 5000
   // The few scores that cancel to near 0 carry alpha times the product's rounding.
   expect_formula(call, 10);
-}
-
-TEST_P(Hstu, SpareRowsAreNotReadAndGetZero) {
-  check({{30, 20, 5}, 2, 8, 8, {12, 20, 5}}, [](HstuCase& call) {
-    call.set("seqused_k", {25, 20, 0});
-    call.set("seqused_q", {7, 3, 0});
-    for (const char* name : {"k", "v"}) call.tensors[name].set(25 * 16, NAN);
-    for (const char* name : {"q", "dout"}) call.tensors[name].set(7 * 16, NAN);
-  });
-}
-
-TEST_P(Hstu, HiddenBiasCellsMayHoldNan) {
-  check({{21, 10}, 3}, [](HstuCase& call) {
-    call.add_rab(1);
-    for (int cell = 0; cell < 2 * 21 * 21; ++cell) {
-      if (cell % 21 > cell / 21 % 21 || cell >= 31 * 21) call.tensors["rab"].set(cell, NAN);
-    }
-  });
 }
 
 TEST_P(Hstu, PagesGiveTheUnpagedBits) {

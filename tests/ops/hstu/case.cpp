@@ -105,8 +105,8 @@ void HstuCase::move_to_pages(int page_size) {
   tensors.erase("dout");
 }
 
-HstuInputs HstuCase::inputs() const {
-  const auto at = [&](const char* name) -> ConstTensor { return tensors.at(name); };
+HstuInputs HstuCase::inputs(const Placement& place) const {
+  const auto at = [&](const char* name) { return place.input(tensors.at(name)); };
   const auto maybe = [&](const char* name) {
     return tensors.contains(name) ? std::optional(at(name)) : std::nullopt;
   };
@@ -129,22 +129,23 @@ HstuInputs HstuCase::inputs() const {
   return in;
 }
 
-Tensors HstuCase::run(const Context& context) const {
+Tensors HstuCase::run(const Context& context, const Placement& place) const {
   Tensors results;
   const Dims &q = tensors.at("q").shape(), &v = tensors.at("v").shape();
-  results["out"] = {dtype, {q[0], q[1], v[2]}, 1};
-  hstu_attention(inputs(), {results["out"].tensor()}, options, context);
+  results["out"] = {dtype, {q[0], q[1], v[2]}, place.gap};
+  hstu_attention(inputs(place), {place.output(results["out"].tensor())}, options, context);
   if (!tensors.contains("dout")) return results;
 
   const auto gradient = [&](const char* name, const char* of) {
     const Array input = tensors.at(of).array();
-    return (results[name] = {input.dtype, input.shape, 2}).tensor();
+    return place.output((results[name] = {input.dtype, input.shape, 2 * place.gap}).tensor());
   };
   HstuGradients gradients{gradient("dq", "q"), gradient("dk", "k"), gradient("dv", "v")};
   if (tensors.contains("rab")) gradients.drab = gradient("drab", "rab");
   if (tensors.contains("ts_w")) gradients.d_ts_w = gradient("d_ts_w", "ts_w");
   if (tensors.contains("pos_w")) gradients.d_pos_w = gradient("d_pos_w", "pos_w");
-  hstu_attention_backward({inputs(), tensors.at("dout")}, gradients, options, context);
+  hstu_attention_backward({inputs(place), place.input(tensors.at("dout"))}, gradients, options,
+                          context);
   return results;
 }
 

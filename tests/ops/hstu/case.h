@@ -1,6 +1,7 @@
 // An HSTU call whose tensors are held by name, so that tests can build, change and run it.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 
@@ -19,6 +20,13 @@ struct HstuSizes {
   std::vector<int64_t> queries = {};  // empty: the lengths
 };
 
+// How a call's tensors reach its device. On the CPU they stay where they are.
+struct Placement {
+  std::function<ConstTensor(const ConstTensor&)> input = std::identity();
+  std::function<Tensor(const Tensor&)> output = std::identity();
+  int gap = 1;  // the gaps between the rows of results are multiples of this
+};
+
 struct HstuCase {
   HstuCase() = default;
   // Random q, k, v and dout, with gaps between their rows.
@@ -32,9 +40,9 @@ struct HstuCase {
   // Moves the histories of k and v into shuffled pages, whose unused slots hold NaN.
   void move_to_pages(int page_size);
 
-  HstuInputs inputs() const;
+  HstuInputs inputs(const Placement& place = {}) const;
   // "out" and, if there is a "dout", every gradient.
-  Tensors run(const Context& context) const;
+  Tensors run(const Context& context, const Placement& place = {}) const;
   std::map<std::string, std::vector<double>> expected() const;
 
   DType dtype = DType::f32;

@@ -2,12 +2,9 @@
 #pragma once
 
 #include "matrix/blocks.h"
+#include "ops/hstu/time_buckets.h"
 
 namespace tilewright::hstu {
-
-// floor(ln(max(|a - b|, 1)) / 0.301). No two 64-bit times give more than 147.
-int time_bucket(int64_t a, int64_t b);
-inline constexpr int kTimeBuckets = 160;  // in whole pairs of vectors
 
 // Times, each also split into three floats whose sum it is. Each float has 22 significant bits or
 // fewer, so differences are exact part by part, and summing them from the top rounds only where

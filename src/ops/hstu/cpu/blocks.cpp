@@ -12,15 +12,6 @@ static_assert(std::endian::native == std::endian::little);
 constexpr int kWordBits = 64;
 constexpr int kGroupsPerWord = kWordBits / 16;
 
-uint64_t lowest_bits(int count) {
-  return count >= kWordBits ? ~uint64_t{0} : (uint64_t{1} << std::max(count, 0)) - 1;
-}
-
-// Bit b says whether key first + b is in `keys`.
-uint64_t bits_of(Interval keys, int first) {
-  return lowest_bits(keys.end - first) & ~lowest_bits(keys.begin - first);
-}
-
 }  // namespace
 
 BlockWalker::BlockWalker(Arena& arena, const Problem& problem, const Backend& backend,
@@ -55,16 +46,12 @@ Block BlockWalker::trimmed(const Mask& mask, Interval rows, Interval keys) const
   if (cover.full.contains(keys)) return whole(rows, keys);
 
   std::array<uint64_t, kMaxBlockCols / kWordBits> seen{};
-  const int func_intervals = mask.func_intervals();
   uint64_t* bits = bits_;
   for (int row = rows.begin; row < rows.end; ++row) {
-    const auto [run, own] = mask.row(row);
+    const Mask::Row intervals = mask.row(row);
     for (int word = 0, first = keys.begin; first < keys.end; ++word, first += kWordBits) {
-      uint64_t allowed = func_intervals == 0 ? ~uint64_t{0} : 0;
-      for (int f = 0; f < func_intervals; ++f)
-        allowed |= bits_of(mask.func_interval(row, f), first);
-      allowed &= bits_of(run, first) | (own.empty() ? 0 : bits_of(own, first));
-      seen[word] |= * bits++ = allowed;
+      *bits = mask.visible(row, intervals, first);
+      seen[word] |= *bits++;
     }
   }
   const int padded_rows = round_up(rows.size(), backend_.kernel.k_step());

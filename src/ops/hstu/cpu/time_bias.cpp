@@ -8,7 +8,6 @@ namespace tilewright::hstu {
 namespace {
 
 constexpr int kSlotsPerBucket = 16;
-constexpr double kBucketWidth = 0.301;  // in the natural logarithm of the distance
 
 const std::array<float, kTimeBuckets> kEdges = [] {
   std::array<float, kTimeBuckets> edges{};
@@ -36,11 +35,6 @@ Times from(const Times& times, int index) {
 }
 
 }  // namespace
-
-int time_bucket(int64_t a, int64_t b) {
-  const uint64_t distance = static_cast<uint64_t>(std::max(a, b)) - std::min(a, b);
-  return static_cast<int>(std::log(std::max(static_cast<double>(distance), 1.0)) / kBucketWidth);
-}
 
 TimeWeights::TimeWeights(const Problem& problem) : longest_(problem.longest()) {
   if (!problem.time) return;
