@@ -3,6 +3,8 @@ set(benchmarks
   bbh_benchmark.cpp
   gdn_benchmark.cpp ../ops/gdn/rule_case.cpp
   gemm_benchmark.cpp
+  hstu_benchmark.cpp
+  hstu_unfused.cu
   llm_benchmark.cpp
   gptq_benchmark.cpp ../llm/gptq_case.cpp
   rmsnorm_benchmark.cpp
