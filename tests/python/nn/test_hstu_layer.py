@@ -3,11 +3,11 @@ import pytest
 import torch
 from torch.nn import functional
 
+from support.layer_vectors import TOLERANCE, layer_call
 from support.vectors import cases, relative_error
 from tilewright.nn import HSTULayer
 from tilewright.nn.hstu_layer import drop
 
-TOLERANCE = {torch.float32: 1e-4, torch.float16: 2e-2, torch.bfloat16: 0.15}
 SIZES = {"embedding_dim": 12, "num_heads": 2, "attention_dim": 5, "hidden_dim": 7, "max_seq_len": 9}
 LENGTHS = [4, 0, 9, 1]
 
@@ -15,14 +15,9 @@ LENGTHS = [4, 0, 9, 1]
 @pytest.mark.parametrize("dtype", TOLERANCE, ids=str)
 @pytest.mark.parametrize("case", cases("hstu", "research_layer"))
 def test_conforms_to_the_research_code(case, dtype):
-    given = {name: torch.from_numpy(array) for name, array in case.load().items()}
-    options = (*SIZES, "num_buckets", "concat_ua")
-    layer = HSTULayer(**{name: case.params[name] for name in options if name in case.params})
-    layer.load_state_dict({name: given.get(name, own) for name, own in layer.state_dict().items()})
-    layer.to(dtype)
-    x = given["x"].to(dtype).requires_grad_()
+    layer, (x, *arguments), given = layer_call(case, dtype)
 
-    out = layer(x, given["seq_offsets"], given.get("timestamps"))
+    out = layer(x, *arguments)
     out.backward(given["dout"].to(dtype))
 
     got = {"out": out, "dx": x.grad} | {f"d_{n}": p.grad for n, p in layer.named_parameters()}

@@ -1,5 +1,5 @@
 import runpy
-from dataclasses import fields, make_dataclass
+from dataclasses import make_dataclass
 from pathlib import Path
 
 import numpy as np
@@ -7,11 +7,11 @@ import pytest
 import torch
 
 from support import meta_modules
+from support.layer_vectors import TOLERANCE, layer_call
 from support.meta_modules import offsets_of, sequences
 from support.vectors import cases, relative_error
-from tilewright.nn import STULayer, STULayerConfig
+from tilewright.nn import STULayer
 
-TOLERANCE = {torch.float32: 1e-4, torch.float16: 2e-2, torch.bfloat16: 0.15}
 SIZES = {"embedding_dim": 12, "num_heads": 2, "hidden_dim": 7, "attention_dim": 5}
 LENGTHS, TARGETS = torch.tensor([9, 4, 60]), torch.tensor([3, 3, 5])
 OFFSETS, N = offsets_of(LENGTHS), 64
@@ -48,15 +48,9 @@ def prefill(layer, x, n, **caching):
 @pytest.mark.parametrize("dtype", TOLERANCE, ids=str)
 @pytest.mark.parametrize("case", cases("hstu", "stu_layer"))
 def test_conforms_to_metas_code(case, dtype):
-    given = {name: torch.from_numpy(array) for name, array in case.load().items()}
-    known = {field.name for field in fields(STULayerConfig)}
-    config = {name: value for name, value in case.params.items() if name in known}
-    layer = STULayer(**config | {"attn_alpha": case.params["alpha"], "output_dropout_ratio": 0})
-    layer.load_state_dict({name: given[name[1:]] for name in layer.state_dict()})
-    layer.to(dtype)
-    x, offsets = given["x"].to(dtype).requires_grad_(), given["seq_offsets"]
+    layer, (x, *arguments), given = layer_call(case, dtype)
 
-    out = layer(x, offsets.diff(), offsets, case.params["max_seq_len"], given.get("num_targets"))
+    out = layer(x, *arguments)
     out.backward(given["dout"].to(dtype))
 
     got = {"out": out, "dx": x.grad} | {f"d{n}": p.grad for n, p in layer.named_parameters()}
