@@ -32,7 +32,6 @@ class Forward {
 
   TILEWRIGHT_DEVICE void run(const MutableRows& out) {
     const int rows = queries().size();
-    const bool has_rows = first_warp_row() < rows;
     shared().q.template load_async<kThreads>(in_.q.at<T>(first_token(), task().head),
                                              in_.q.token_stride, rows, in_.q.columns);
     TileWalk::Step tile = next_tile();
@@ -41,7 +40,7 @@ class Forward {
       await();  // K is here, and nobody still reads V
       load_rows(shared().v, in_.v, in_.pages.to_values, tile.index);
       Scores scores;
-      const bool sees_any = has_rows && score(scores, tile);
+      const bool sees_any = first_warp_row() < queries().size() && score(scores, tile);
       tile = next_tile();
       await();  // V is here, and nobody still reads K
       if (tile) load_keys(tile.index);
