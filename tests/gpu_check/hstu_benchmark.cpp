@@ -55,8 +55,12 @@ class HstuBenchmark : public Benchmark {
     constexpr std::array kResults{&Attention::out, &Attention::dq, &Attention::dk, &Attention::dv};
     for (const auto input : kInputs) call.*input = normal(kType, {offsets.back(), kHeads, dim});
     for (const auto result : kResults) call.*result = empty(kType, {offsets.back(), kHeads, dim});
-    call.forward(context());
-    call.backward(context());
+    const auto both = [&] {
+      call.forward(context());
+      call.backward(context());
+    };
+    both();
+    expect_the_same_again(both, {call.out, call.dk, call.dv});
 
     const int64_t length = lengths.back();
     const auto last = [&](const Tensor& t) { return download(t, offsets.back() - length, length); };
@@ -129,10 +133,9 @@ TEST_F(HstuBenchmark, HstuEqualLengths) {
       if (seconds.size() > 2) {
         mark("HSTU forward over the padded baseline: " + label, seconds[2] / seconds[0], 4);
       }
-      if (facts().name.find("H100") == std::string::npos) continue;
-      mark("HSTU forward over NVIDIA's figure: " + label,
+      mark("HSTU forward over NVIDIA's figure on an H100: " + label,
            2e-12 * product / seconds[0] / theirs.forward, 0.6);
-      mark("HSTU backward over NVIDIA's figure: " + label,
+      mark("HSTU backward over NVIDIA's figure on an H100: " + label,
            5e-12 * product / seconds[1] / theirs.backward, 0.6);
     }
   }
