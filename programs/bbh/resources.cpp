@@ -13,7 +13,7 @@ namespace {
 constexpr double kFixedBytes = 64 << 20;
 
 // What transfers, regridding and diagnostics add to the Runge-Kutta steps of the full case.
-constexpr double kOverhead = 1.15;
+constexpr double kOverhead = 1.2;
 
 }  // namespace
 
