@@ -70,8 +70,8 @@ class alignas(128) SharedTile {
     // A whole tile, the usual case in a main loop, costs one addition for each copy.
     if constexpr (Threads % kPerRow == 0) {
       if (rows >= Rows && columns >= Columns) {
-        const unsigned thread = thread_index();
-        const T* from = source + thread / kPerRow * stride + thread % kPerRow * kVector<T>;
+        const unsigned thread = thread_index(), first_row = thread / kPerRow % (Threads / kPerRow);
+        const T* from = source + first_row * stride + thread % kPerRow * kVector<T>;
         return for_chunks<Threads>([&](int row, int column) {
           copy_async(at(row, column), from, kVectorBytes, site);
           from += Threads / kPerRow * stride;
