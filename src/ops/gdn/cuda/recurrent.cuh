@@ -157,8 +157,9 @@ TILEWRIGHT_DEVICE Patch::Row step(const RuleArguments& p, Patch& patch, unsigned
 }
 
 // Dense: q, k, v and o have whole, aligned runs for every lane.
+// Without the bound of one block, ptxas spills on sm_90 to fit more.
 template <class T, bool Dense>
-__global__ void __launch_bounds__(kRecurrentWarps* kWarp)
+__global__ void __launch_bounds__(kRecurrentWarps* kWarp, 1)
     recur(const __grid_constant__ RuleArguments p, RecurrentLayout layout) {
   const unsigned task = block_index() * kRecurrentWarps + warp_index();
   const unsigned unit = task / layout.strips, head = unit % p.heads, across = layout.lanes_across;
