@@ -21,7 +21,7 @@ struct Float16 {
 };
 
 struct Device {
-  enum class Kind : std::uint8_t { cpu, cuda };
+  enum class Kind : std::uint8_t { cpu, cuda, ascend };
   Kind kind = Kind::cpu;
   int index = 0;
 };

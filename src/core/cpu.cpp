@@ -31,8 +31,9 @@ const Cpu& this_cpu() {
 }
 
 std::string_view name(Isa isa) {
-  constexpr std::array kNames{"portable",    "avx2",        "avx2-vnni", "avx512",
-                              "avx512-vnni", "avx512-bf16", "amx"};
+  constexpr std::array kNames{"portable",    "avx2",   "avx2-vnni", "avx512",    "avx512-vnni",
+                              "avx512-bf16", "amx",    "neon-dot",  "neon-i8mm", "sve256",
+                              "rvv128",      "rvv256", "ime"};
   return kNames.at(static_cast<size_t>(isa));
 }
 
@@ -47,7 +48,7 @@ Isa parse_isa(std::string_view setting, std::string_view value) {
       .fail(Error::Kind::invalid_value, setting, " must be one of ", names, ", got '", value, "'");
 }
 
-bool is_supported(Isa isa) { return (this_cpu().levels >> static_cast<int>(isa) & 1) != 0; }
+bool is_supported(Isa isa) { return (this_cpu().levels & bit_of(isa)) != 0; }
 
 Isa active_isa() {
   static const Isa isa = best_supported(cap_from_environment());
@@ -55,7 +56,10 @@ Isa active_isa() {
 }
 
 Isa isa_for(const Context& context) {
-  return context.max_isa ? best_supported(std::min(*context.max_isa, active_isa())) : active_isa();
+  if (!context.max_isa) return active_isa();
+  // Levels of different architectures have only the lowest in common.
+  const Isa cap = is_built(*context.max_isa) ? *context.max_isa : Isa::portable;
+  return best_supported(std::min(cap, active_isa()));
 }
 
 }  // namespace tilewright

@@ -1,20 +1,15 @@
 // What this CPU is, and which level a call runs at.
 #pragma once
 
-#include <array>
-
-#include "core/integer.h"
+#include "core/levels.h"
 #include "tilewright/context.h"
 
 namespace tilewright {
 
-inline constexpr std::array kAllIsas{Isa::portable, Isa::avx2,        Isa::avx2_vnni,
-                                     Isa::avx512,   Isa::avx512_vnni, Isa::avx512_bf16,
-                                     Isa::amx};
-
 struct Cpu {
-  uint32_t levels = 1;  // one bit per usable Isa
-  // Whether vdpbf16ps beats widening to f32. On Intel cores it has half the flops of an f32 FMA.
+  uint32_t levels = bit_of(Isa::portable);  // those that are usable
+  // Whether the level's bf16 dot product beats widening to f32. On Intel cores it has half the
+  // flops of an f32 FMA.
   bool fast_bf16_dot = false;
   // Per core. The defaults, for systems that do not say, are the smallest in common use.
   int64_t l1_bytes = int64_t{32} << 10;
@@ -26,7 +21,7 @@ Cpu detect_cpu();
 
 const Cpu& this_cpu();
 
-// In any letter case. The error names `setting`.
+// A level of this architecture, in any letter case. The error names `setting`.
 Isa parse_isa(std::string_view setting, std::string_view value);
 
 Isa isa_for(const Context& context);

@@ -6,30 +6,35 @@
 
 #include <type_traits>
 
-#include "tilewright/isa.h"
+#include "core/levels.h"
 
 namespace tilewright {
 
 template <class Table, Isa Level>
 const Table& table();
 
-// For sources compiled per vector width.
-template <class Table>
-const Table& table_for_width([[maybe_unused]] Isa isa) {
-#if defined(__x86_64__)
-  if (isa >= Isa::avx512) return table<Table, Isa::avx512>();
-  if (isa >= Isa::avx2) return table<Table, Isa::avx2>();
-#endif
-  return table<Table, Isa::portable>();
+// The copy at the first of the levels that `isa` includes, or null. Levels of other architectures
+// are passed over, and need not be linked.
+template <class Table, Isa Level, Isa... Others>
+const Table* find_table([[maybe_unused]] Isa isa) {
+  if constexpr (is_built(Level)) {
+    if (includes(isa, Level)) return &table<Table, Level>();
+  }
+  if constexpr (sizeof...(Others) > 0) return find_table<Table, Others...>(isa);
+  return nullptr;
 }
 
-// For sources that write bf16, which have one more copy: it rounds with a single instruction.
+// For sources compiled per vector width, and perhaps for some `Better` levels too.
+template <class Table, Isa... Better>
+const Table& table_for_width(Isa isa) {
+  return *find_table<Table, Better..., Isa::avx512, Isa::avx2, Isa::sve256, Isa::rvv256,
+                     Isa::rvv128, Isa::portable>(isa);
+}
+
+// For sources that write bf16, which have more copies: those round with a single instruction.
 template <class Table>
 const Table& table_for_bf16(Isa isa) {
-#if defined(__x86_64__)
-  if (isa >= Isa::avx512_bf16) return table<Table, Isa::avx512_bf16>();
-#endif
-  return table_for_width<Table>(isa);
+  return table_for_width<Table, Isa::avx512_bf16, Isa::sve256, Isa::neon_i8mm>(isa);
 }
 
 }  // namespace tilewright
