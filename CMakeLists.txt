@@ -34,3 +34,7 @@ if(TILEWRIGHT_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+# The wheel has `tilewright bench` instead.
+if(PROJECT_IS_TOP_LEVEL AND (TILEWRIGHT_TESTS OR NOT TILEWRIGHT_PYTHON))
+  add_subdirectory(programs/bench)
+endif()

@@ -76,6 +76,7 @@ install_cmake() {
   rm -r library
   mv staged prefix
   prefix/bin/tilewright-linpack --size 100 | grep PASSED
+  prefix/bin/tilewright-bench --quick
   cmake -S "$checkout/examples/cpp" -B example -DCMAKE_PREFIX_PATH="$work/prefix" --log-level=WARNING
   cmake --build example >/dev/null
   example/attention | tee printed
