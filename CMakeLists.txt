@@ -17,6 +17,7 @@ endif()
 include(cmake/Compiler.cmake)
 include(cmake/Levels.cmake)
 include(cmake/Cuda.cmake)
+include(cmake/Ascend.cmake)
 
 add_subdirectory(src)
 include(cmake/Install.cmake)

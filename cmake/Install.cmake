@@ -6,9 +6,13 @@ include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/tilewright)
 write_basic_package_version_file(tilewright-config-version.cmake COMPATIBILITY AnyNewerVersion)
 
-# Whatever links the main library finds the CUDA library by its run path.
-if(with_cuda)
-  install(TARGETS tilewright_cuda COMPONENT library)
+# Whatever links the main library finds the CUDA and Ascend libraries by its run path.
+foreach(library tilewright_cuda tilewright_ascend)
+  if(TARGET ${library})
+    install(TARGETS ${library} COMPONENT library)
+  endif()
+endforeach()
+if(with_cuda OR TILEWRIGHT_ASCEND)
   cmake_path(APPEND installed "$<INSTALL_PREFIX>" ${CMAKE_INSTALL_LIBDIR})  # unless that is absolute
   target_link_options(tilewright INTERFACE "$<INSTALL_INTERFACE:LINKER:-rpath,${installed}>")
   if(NOT PROJECT_IS_TOP_LEVEL)

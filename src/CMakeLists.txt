@@ -1,11 +1,13 @@
 # Compiled once, for the architecture's baseline.
 add_library(tilewright_drivers OBJECT
+  ascend/call.cpp
   core/check.cpp
   core/cpu.cpp
   core/crew.cpp
   core/dtype.cpp
   core/overlap.cpp
   core/parallel.cpp
+  core/side_library.cpp
   core/workspace.cpp
   gpu/call.cpp
   gpu/library.cpp
@@ -88,6 +90,8 @@ add_library(tilewright_drivers OBJECT
   ops/moe/cpu/operands.cpp
   ops/moe/cpu/routing.cpp
   ops/rmsnorm/rmsnorm.cpp
+  ops/rmsnorm/ascend/driver.cpp
+  ops/rmsnorm/ascend/plan.cpp
   ops/rmsnorm/cpu/drivers.cpp
   ops/sampled_softmax/sampled_softmax.cpp
   ops/sampled_softmax/cpu/backward.cpp
@@ -95,6 +99,7 @@ add_library(tilewright_drivers OBJECT
 tilewright_configure(tilewright_drivers)
 target_link_libraries(tilewright_drivers PRIVATE OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 set_source_files_properties(gpu/library.cpp PROPERTIES COMPILE_DEFINITIONS TILEWRIGHT_CUDA_SONAME="${cuda_soname}")
+set_source_files_properties(ascend/call.cpp PROPERTIES COMPILE_DEFINITIONS TILEWRIGHT_ASCEND_SONAME="${ascend_soname}")
 
 tilewright_per_level(LEVELS ${width_levels} SOURCES
   matrix/dense_kernels.cpp
@@ -188,3 +193,5 @@ tilewright_kernels(hstu SOURCES
   ops/hstu/cuda/forward.cu
   ops/hstu/cuda/staging.cu
   ops/hstu/cuda/tasks.cu)
+
+tilewright_ascend_kernels(ops/rmsnorm/ascend/kernel.asc)

@@ -34,21 +34,27 @@ std::ostream& operator<<(std::ostream& stream, const Dims& dims) {
 
 std::ostream& operator<<(std::ostream& stream, const Device& device) {
   if (device.kind == Device::Kind::cpu) return stream << "the CPU";
-  return stream << "cuda:" << device.index;
+  return stream << (device.kind == Device::Kind::cuda ? "cuda:" : "ascend:") << device.index;
 }
 
-Checker Checker::beside(std::string_view name, const ConstTensor& tensor) const {
+Checker Checker::beside(std::string_view name, const ConstTensor& tensor,
+                        Accelerators accelerators) const {
   Checker check = *this;
   check.first_ = name;
   check.device_ = tensor.device;
+  if (!check.on_cpu() && !check.on_cuda() &&
+      !(check.on_ascend() && accelerators != Accelerators::cuda)) {
+    fail(Error::Kind::unsupported, name,
+         " must be on the CPU or a GPU, since no Ascend kernel takes it, got ", tensor.device);
+  }
   return check;
 }
 
 void Checker::check_device(std::string_view name, Device device) const {
-  if (device.kind == device_.kind && (!on_cuda() || device.index == device_.index)) return;
+  if (device.kind == device_.kind && (on_cpu() || device.index == device_.index)) return;
   that(first_.empty(), name, " must be on ", device_, ", as ", first_, " is, got ", device);
-  fail(Error::Kind::unsupported, name, " must be on the CPU, since no CUDA kernel takes it, got ",
-       device);
+  fail(Error::Kind::unsupported, name, " must be on the CPU, since no ",
+       device.kind == Device::Kind::cuda ? "CUDA" : "Ascend", " kernel takes it, got ", device);
 }
 
 void Checker::check_type(std::string_view name, DType dtype, Types types) const {

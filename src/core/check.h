@@ -23,6 +23,9 @@ struct Axis {
 // Kernels load whole vectors along the last axis of their large operands.
 enum class LastAxis { dense, strided };
 
+// The devices that an operator has kernels for, besides the CPU.
+enum class Accelerators { cuda, cuda_and_ascend };
+
 class Checker {
  public:
   using Types = std::initializer_list<DType>;
@@ -31,12 +34,15 @@ class Checker {
   // It takes tensors on the CPU alone.
   constexpr explicit Checker(std::string_view op) : op_(op) {}
 
-  // For operators with CUDA kernels: one that takes tensors on the device of `tensor` alone. The
-  // host must not read the elements of an Array that lies on a GPU.
-  Checker beside(std::string_view name, const ConstTensor& tensor) const;
+  // One that takes tensors on the device of `tensor` alone, which is refused if the operator has no
+  // kernels for it. The host must not read the elements of an Array that lies on another device.
+  Checker beside(std::string_view name, const ConstTensor& tensor,
+                 Accelerators accelerators = Accelerators::cuda) const;
   std::string_view op() const { return op_; }
   Device device() const { return device_; }
+  bool on_cpu() const { return device_.kind == Device::Kind::cpu; }
   bool on_cuda() const { return device_.kind == Device::Kind::cuda; }
+  bool on_ascend() const { return device_.kind == Device::Kind::ascend; }
 
   template <class... Parts>
   [[noreturn, gnu::cold]] void fail(Error::Kind kind, const Parts&... parts) const {
@@ -44,6 +50,15 @@ class Checker {
     message << op_ << ": ";
     (message << ... << parts);
     throw Error(kind, message.str());
+  }
+
+  // For calls of a device's runtime, whose errors do not know the operator.
+  decltype(auto) in_its_name(const auto& action) const {
+    try {
+      return action();
+    } catch (const Error& error) {
+      fail(error.kind(), error.what());
+    }
   }
 
   // The parts are formatted only on failure.

@@ -3,15 +3,6 @@
 namespace tilewright::gpu {
 namespace {
 
-// The runtime's errors do not know the operator.
-decltype(auto) in_name_of(const Checker& check, const auto& action) {
-  try {
-    return action();
-  } catch (const Error& error) {
-    check.fail(error.kind(), error.what());
-  }
-}
-
 int enter_device(const Checker& check, Runtime& runtime) {
   const int index = check.device().index;
   const auto count = std::ssize(runtime.devices());
@@ -21,14 +12,14 @@ int enter_device(const Checker& check, Runtime& runtime) {
     check.fail(Error::Kind::unsupported, "the GPU must be sm_80 or later, got ", facts.name,
                " (sm_", facts.capability, ")");
   }
-  return in_name_of(check, [&] { return runtime.exchange_device(index); });
+  return check.in_its_name([&] { return runtime.exchange_device(index); });
 }
 
 }  // namespace
 
 Call::Call(const Checker& check, const Context& context)
     : check_(check),
-      runtime_(in_name_of(check, gpu::runtime)),
+      runtime_(check.in_its_name(gpu::runtime)),
       stream_(context.stream),
       previous_device_(enter_device(check, runtime_)) {}
 
@@ -43,12 +34,12 @@ Call::~Call() {
 std::byte* Call::borrow(size_t bytes) {
   if (bytes == 0) return nullptr;
   return borrowed_.emplace_back(
-      in_name_of(check_, [&] { return runtime_.borrow(bytes, stream_); }));
+      check_.in_its_name([&] { return runtime_.borrow(bytes, stream_); }));
 }
 
 std::byte* Call::borrow_zeros(size_t bytes) {
   std::byte* memory = borrow(bytes);
-  if (bytes > 0) in_name_of(check_, [&] { runtime_.fill(memory, 0, bytes, stream_); });
+  if (bytes > 0) check_.in_its_name([&] { runtime_.fill(memory, 0, bytes, stream_); });
   return memory;
 }
 
@@ -56,7 +47,7 @@ std::byte* Call::borrow_copy(std::span<const std::byte> bytes) {
   std::byte* memory = borrow(bytes.size());
   for (size_t first = 0; first < bytes.size(); first += Runtime::kPutBytes) {
     const auto piece = bytes.subspan(first, lesser(bytes.size() - first, Runtime::kPutBytes));
-    in_name_of(check_, [&] { runtime_.put(memory + first, piece, stream_); });
+    check_.in_its_name([&] { runtime_.put(memory + first, piece, stream_); });
   }
   return memory;
 }

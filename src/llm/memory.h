@@ -9,10 +9,10 @@
 
 namespace tilewright::llm {
 
-inline bool is_gpu(Device device) { return device.kind == Device::Kind::cuda; }
-
-// For a gpu::Call on that device.
+// For a gpu::Call on that device. It refuses all but the CPU and GPUs.
 Checker checker_on(Device device);
+
+inline bool is_gpu(Device device) { return checker_on(device).on_cuda(); }
 
 // For caches and scratch rows. As it is, the host's. On a GPU, its calls are in order with a step's
 // work, and it must outlive what it gives.

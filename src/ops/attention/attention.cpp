@@ -215,7 +215,7 @@ CacheLayer::CacheLayer(DType dtype, Isa isa, int kv_heads, int dk, int dv, int s
       offset_(start),
       key_bytes_(kPageTokens / kernel.panel_cols() * kernel.panel_bytes(dk)),
       value_bytes_(ceil_div(dv, kernel.panel_cols()) * kernel.panel_bytes(kPageTokens)) {
-  if (device.kind != Device::Kind::cuda) return;
+  if (check.beside("the cache", {.device = device}).on_cpu()) return;
   if (dtype != DType::bf16)
     check.fail(Error::Kind::unsupported, "on a GPU, the cache must be bf16, got ", name(dtype));
   head_shape_for(dk, dv);

@@ -6,6 +6,7 @@
 
 #include "core/check.h"
 #include "core/writes.h"
+#include "ops/rmsnorm/ascend/driver.h"
 #include "ops/rmsnorm/cuda/entries.h"
 #include "ops/rmsnorm/problem.h"
 
@@ -17,8 +18,8 @@ namespace {
 constexpr int64_t kMaxWidth = 1 << 28;
 
 // Errors name the function that Python's users have called.
-Checker checker_for(const RmsNormInputs& inputs) {
-  return Checker(inputs.residual ? "add_rmsnorm" : "rmsnorm").beside("x", inputs.x);
+Checker checker_for(const RmsNormInputs& inputs, Accelerators accelerators) {
+  return Checker(inputs.residual ? "add_rmsnorm" : "rmsnorm").beside("x", inputs.x, accelerators);
 }
 
 Problem validate(const Checker& check, const RmsNormInputs& in, const RmsNormOptions& options) {
@@ -98,10 +99,11 @@ Gradients validate(const Checker& check, const Problem& problem, const RmsNormBa
 void rmsnorm(const RmsNormInputs& inputs, const RmsNormOutputs& outputs,
              const RmsNormOptions& options, const Context& context) {
   using namespace norm;
-  const Checker check = checker_for(inputs);
+  const Checker check = checker_for(inputs, Accelerators::cuda_and_ascend);
   const Problem problem = validate(check, inputs, options);
   const Outputs out = validate(check, problem, outputs);
-  if (!check.on_cuda()) return run_forward(problem, out, context);
+  if (check.on_cpu()) return run_forward(problem, out, context);
+  if (check.on_ascend()) return npu::run_forward(check, problem, out, context);
   gpu::Call call(check, context);
   TILEWRIGHT_FROM_CUDA(tilewright_cuda_rmsnorm)(problem, out, call);
 }
@@ -109,10 +111,10 @@ void rmsnorm(const RmsNormInputs& inputs, const RmsNormOutputs& outputs,
 void rmsnorm_backward(const RmsNormBackwardInputs& inputs, const RmsNormGradients& gradients,
                       const RmsNormOptions& options, const Context& context) {
   using namespace norm;
-  const Checker check = checker_for(inputs.forward);
+  const Checker check = checker_for(inputs.forward, Accelerators::cuda);
   const Problem problem = validate(check, inputs.forward, options);
   const Gradients d = validate(check, problem, inputs, gradients);
-  if (!check.on_cuda()) return run_backward(problem, d, context);
+  if (check.on_cpu()) return run_backward(problem, d, context);
   gpu::Call call(check, context);
   TILEWRIGHT_FROM_CUDA(tilewright_cuda_rmsnorm_backward)(problem, d, call);
 }

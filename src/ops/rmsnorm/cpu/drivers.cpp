@@ -6,9 +6,9 @@
 #include "core/dispatch.h"
 #include "core/parallel.h"
 #include "core/workspace.h"
-#include "ops/rmsnorm/cpu/runs.h"
 #include "ops/rmsnorm/cpu/stages.h"
 #include "ops/rmsnorm/problem.h"
+#include "ops/rmsnorm/runs.h"
 
 namespace tilewright::norm {
 namespace {
