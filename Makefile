@@ -3,6 +3,8 @@
 # make sanitize       the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
 # make test-cuda      every CUDA kernel in the emulator, in both thread orders, and on a GPU if any
 # make gpu-check      on a GPU: every CUDA case, then the benchmarks, into build/gpu-check.md
+# make test-ascend    every Ascend kernel in the model of the chip, and the model's own tests
+# make ascend-check   with CANN: every Ascend case, then the benchmarks, into build/ascend-check.md
 # make test-install   install from a wheel, from git and with CMake, and use each
 # make test-cluster   as root: bring clusters up, run Linpack across their nodes, take them down
 # make test-bbh       the black-hole runs that take minutes: the full case and a ringdown
@@ -28,7 +30,7 @@ CHECKED := TILEWRIGHT_TESTS=ON TILEWRIGHT_WERROR=ON CMAKE_CXX_COMPILER_LAUNCHER=
 CTEST := ctest --parallel $(JOBS) --output-on-failure --no-tests=error --test-dir
 ON_EMULATOR := TILEWRIGHT_CUDA_LIBRARY=$(CURDIR)/build/release/tests/gpu/libtilewright_emulated.so
 CXX_FILES = $(shell find include src programs tests examples -name '*.h' -o -name '*.cpp' \
-  -o -name '*.cu' -o -name '*.cuh')
+  -o -name '*.cu' -o -name '*.cuh' -o -name '*.asc')
 
 .NOTPARALLEL:
 .PHONY: run test lint test-cpp test-debug test-python sanitize test-install format clean
@@ -96,6 +98,23 @@ gpu-check-kit:
 	  -DTILEWRIGHT_TESTS=ON -DTILEWRIGHT_MODELS=OFF -DTILEWRIGHT_QEMU=OFF -DTILEWRIGHT_PROGRAMS=AUTO
 	cmake --build build/gpu-check --target gpu_check
 	cmake --install build/gpu-check --component gpu-check --prefix build/gpu-check-kit
+
+.PHONY: test-ascend ascend-check
+test-ascend: build-checked
+	$(CTEST) build/release --label-regex ascend
+
+# ASCEND_MODE=cpu runs in CANN's CPU mode, and needs no card. CMake cannot switch a tree's mode.
+ASCEND_MODE ?= npu
+ascend-check:
+	@test -n "$$ASCEND_HOME_PATH" || { echo "ascend-check needs the CANN toolkit, 8.5 or later:" \
+	  "install it and source its set_env.sh. Without it, run make test-ascend." >&2; exit 2; }
+	@tools/system-packages.sh gpu-check
+	cmake -B build/ascend-$(ASCEND_MODE) -DTILEWRIGHT_ASCEND=ON -DCMAKE_ASC_RUN_MODE=$(ASCEND_MODE) \
+	  -DTILEWRIGHT_TESTS=ON -DTILEWRIGHT_MODELS=OFF -DTILEWRIGHT_QEMU=OFF -DTILEWRIGHT_PROGRAMS=OFF \
+	  -DTILEWRIGHT_CUDA=OFF
+	cmake --build build/ascend-$(ASCEND_MODE) --target ascend_check
+	programs=build/ascend-$(ASCEND_MODE)/tests/ascend && TILEWRIGHT_CHECK=ascend-check \
+	  tests/gpu_check/run.sh build/ascend-check.md $$programs/cann_benchmarks $$programs/cann_*_tests
 
 .PHONY: test-bbh
 test-bbh: build-checked

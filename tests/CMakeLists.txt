@@ -100,6 +100,7 @@ endif()
 if(TILEWRIGHT_EMULATOR)
   add_subdirectory(gpu)
   add_subdirectory(gpu_check)
+  add_subdirectory(ascend)
 endif()
 
 if(TARGET programs_common)

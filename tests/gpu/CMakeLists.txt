@@ -68,7 +68,7 @@ foreach(name IN LISTS all_kernels)
   tilewright_spill_test(${name})
 endforeach()
 
-add_library(gpu_test_support OBJECT main.cpp ../support/mirror.cpp)
+add_library(gpu_test_support OBJECT main.cpp ../support/gpu_memory.cpp ../support/mirror.cpp)
 tilewright_configure_test(gpu_test_support)
 target_compile_definitions(gpu_test_support PRIVATE TILEWRIGHT_SKIPPED=${skipped})
 target_link_libraries(gpu_test_support PUBLIC GTest::gtest)

@@ -4,6 +4,7 @@
 #include "gpu/kernel.cuh"
 #include "support/emulator/emulator.h"
 #include "support/mirror.h"
+#include "support/throws.h"
 
 namespace tilewright::test {
 
@@ -17,15 +18,8 @@ std::shared_ptr<T> on_device(size_t count) {
   return std::reinterpret_pointer_cast<T>(gpu::runtime().allocate(count * sizeof(T)));
 }
 
-// Whether `call` throws a Fault whose message contains `text`.
 inline testing::AssertionResult faults(const std::function<void()>& call, std::string_view text) {
-  try {
-    call();
-  } catch (const emulator::Fault& fault) {
-    const bool found = std::string_view(fault.what()).find(text) != std::string_view::npos;
-    return testing::AssertionResult(found) << "the fault is: " << fault.what();
-  }
-  return testing::AssertionFailure() << "there is no fault";
+  return throws_with<emulator::Fault>(call, text);
 }
 
 }  // namespace tilewright::test

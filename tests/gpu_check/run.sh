@@ -2,7 +2,9 @@
 # Usage: run.sh REPORT [BENCHMARKS CASES...]
 # Runs each program of cases, then the benchmarks, and writes REPORT. By default the programs are
 # those beside this script. The status is 1 if a result is wrong; a missed mark is only reported.
+# TILEWRIGHT_CHECK is gpu-check, or ascend-check for the programs of tests/ascend.
 set -u
+check=${TILEWRIGHT_CHECK:-gpu-check}
 [ $# -ge 1 ] || { echo "usage: $0 REPORT [BENCHMARKS CASES...]" >&2; exit 2; }
 report=$1
 shift
@@ -15,18 +17,19 @@ fi
 benchmarks=$1
 shift
 
-# Before the report is touched, so that a machine without a GPU keeps an earlier one.
+# Before the report is touched, so that a machine without a device keeps an earlier one.
 if ! probe=$("$benchmarks" --gtest_filter=-* 2>&1); then
-  echo "gpu-check needs a GPU: ${probe#skipped: }" >&2
+  echo "$check needs a device: ${probe#skipped: }" >&2
   exit 2
 fi
 device=$(echo "$probe" | sed -n 's/^device: //p')
 case $device in
-  *emulator) method="Results are checked at tiny sizes, and nothing is timed." ;;
+  *emulator | *model | *"CPU mode") method="Results are checked at tiny sizes, and nothing is timed." ;;
+  Ascend*) method="Times are the best of 10 rounds, each the mean of calls queued back to back." ;;
   *) method="Times are the best of 3 to 30 rounds, each on a cold L2 cache." ;;
 esac
 cat >"$report" <<END || exit 2
-# gpu-check: $device
+# $check: $device
 
 $(date -u '+%Y-%m-%d %H:%M UTC'). $method
 

@@ -1,11 +1,10 @@
 #include "support/mirror.h"
 
 #include "gpu/call.h"
+#include "support/device_memory.h"
 
 namespace tilewright::test {
 namespace {
-
-constexpr Device kGpu{Device::Kind::cuda, 0};
 
 // The bytes that a tensor spans, from its address.
 struct Span {
@@ -25,18 +24,12 @@ Span span_of(const ConstTensor& tensor) {
 
 }  // namespace
 
-Context gpu_context() {
-  // Never destroyed: CUDA may have shut down by then.
-  static const auto* const stream = new std::shared_ptr(gpu::runtime().create_stream());
-  return {.stream = stream->get()};
-}
-
 ConstTensor Mirror::operator()(const ConstTensor& host) {
-  return {place(host, false), host.dtype, host.shape, host.strides, kGpu};
+  return {place(host, false), host.dtype, host.shape, host.strides, tested_device()};
 }
 
 Tensor Mirror::operator()(const Tensor& host) {
-  return {place(host, true), host.dtype, host.shape, host.strides, kGpu};
+  return {place(host, true), host.dtype, host.shape, host.strides, tested_device()};
 }
 
 std::byte* Mirror::place(const ConstTensor& host, bool writable) {
@@ -48,23 +41,19 @@ std::byte* Mirror::place(const ConstTensor& host, bool writable) {
     copy.writable |= writable;
     return copy.device + (first - copy.host) - offset;
   }
-  gpu::Runtime& runtime = gpu::runtime();
   const size_t skew = reinterpret_cast<uintptr_t>(first) % gpu::kVectorBytes;
-  const auto memory = runtime.allocate(skew + size);
+  const auto memory = allocate_on_device(skew + size);
   std::byte* device = memory.get() + skew;
-  runtime.copy(device, first, size, gpu_context().stream);
-  runtime.synchronize(gpu_context().stream);
+  copy_to_device(device, first, size);
   copies_.push_back({first, device, memory, {first, first + size}, writable});
   return device - offset;
 }
 
 void Mirror::fetch() {
-  gpu::Runtime& runtime = gpu::runtime();
-  runtime.synchronize(gpu_context().stream);
+  wait_for_device();
   for (Copy& copy : copies_) {
     std::vector<std::byte> now(copy.last_seen.size());
-    runtime.copy(now.data(), copy.device, now.size(), gpu_context().stream);
-    runtime.synchronize(gpu_context().stream);
+    copy_to_host(now.data(), copy.device, now.size());
     if (!copy.writable) {
       EXPECT_TRUE(now == copy.last_seen) << "an input of " << now.size() << " bytes has changed";
       continue;

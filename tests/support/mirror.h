@@ -1,4 +1,4 @@
-// Giving a GPU, real or emulated, the tensors that a test has made on the host.
+// Giving a GPU or an NPU, real or not, the tensors that a test has made on the host.
 #pragma once
 
 #include <list>

@@ -1,6 +1,7 @@
 // One call of the norm, with tensors that it owns, and the suites that every back end runs.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <optional>
 #include <string>
@@ -10,13 +11,16 @@
 
 namespace tilewright::test {
 
-// A level of the CPU, or a GPU. Both functions take tensors on the host.
+// A level of the CPU, a GPU or an NPU. Both functions take tensors on the host.
 struct NormBackend {
   std::string name;
   std::optional<Isa> level;
   std::function<decltype(rmsnorm)> forward = rmsnorm;
   std::function<decltype(rmsnorm_backward)> backward = rmsnorm_backward;
+  std::vector<DType> types{kFloatTypes.begin(), kFloatTypes.end()};  // of x, widest first
+  bool gates = true;
 
+  bool takes(DType dtype) const { return std::ranges::count(types, dtype) > 0; }
   Context context(int threads = 2) const { return {.threads = threads, .max_isa = level}; }
   friend std::ostream& operator<<(std::ostream& out, const NormBackend& backend) {
     return out << backend.name;

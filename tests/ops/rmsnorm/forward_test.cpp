@@ -11,12 +11,12 @@ constexpr std::array kRoundings{RmsNormRounding::fused, RmsNormRounding::llama};
 
 TEST_P(RmsNorm, EveryVariantAndMixOfTypes) {
   const std::array<std::optional<DType>, 4> choices{{{}, DType::f32, DType::bf16, DType::f16}};
-  for (const DType dtype : kFloatTypes) {
+  for (const DType dtype : GetParam().types) {
     for (const auto weight : choices) {
       for (const auto gate : choices) {
         for (const RmsNormRounding rounding : kRoundings) {
           for (const bool residual : {false, true}) {
-            if (residual && gate) continue;
+            if (gate && (residual || !GetParam().gates)) continue;
             NormCase call = NormCase::draw({18, 21}, dtype, residual, weight, gate);
             call.options = {0.25, residual ? 1.0 : 0.0, rounding};
             check(call);
@@ -32,10 +32,10 @@ TEST_P(RmsNorm, SizesEitherSideOfEachEdge) {
   const std::initializer_list<Dims> shapes{{0, 5},    {3, 0, 5}, {7},      {5, 1},     {15, 15},
                                            {16, 16},  {17, 17},  {33, 3},  {2, 3, 33}, {18, 129},
                                            {3, 1024}, {2, 1025}, {2, 2049}};
-  for (const DType dtype : kFloatTypes) {
+  for (const DType dtype : GetParam().types) {
     for (const Dims& shape : shapes) {
       check(NormCase::draw(shape, dtype, true, dtype));
-      check(NormCase::draw(shape, dtype, false, dtype, dtype));
+      if (GetParam().gates) check(NormCase::draw(shape, dtype, false, dtype, dtype));
     }
   }
 }
@@ -46,6 +46,7 @@ TEST_P(RmsNorm, RoundsWhereTheOptionSays) {
     for (const DType weight : {dtype, DType::f32}) {
       for (const RmsNormRounding rounding : kRoundings) {
         for (const bool gated : {false, true}) {
+          if (gated && !GetParam().gates) continue;
           NormCase call = NormCase::draw({4, 100}, dtype, !gated, weight,
                                          gated ? std::optional(dtype) : std::nullopt);
           call.options.rounding = rounding;
@@ -88,6 +89,7 @@ TEST_P(RmsNorm, HalfRowsWhoseSquaresOrSumsOverflow) {
 TEST_P(RmsNorm, ZerosAndSubnormalsSurvive) {
   for (const auto& [dtype, least] :
        {std::pair(DType::f16, 0x1p-24), {DType::bf16, 0x1p-133}, {DType::f32, 0x1p-149}}) {
+    if (!GetParam().takes(dtype)) continue;
     NormCase call = NormCase::draw({2, 19}, dtype, true, {});
     call.options.eps = 1;
     for (int i = 0; i < 38; ++i) {
@@ -104,7 +106,7 @@ TEST_P(RmsNorm, ZerosAndSubnormalsSurvive) {
 }
 
 TEST_P(RmsNorm, NanAndInfinityStayInTheirRows) {
-  for (const DType dtype : kFloatTypes) {
+  for (const DType dtype : GetParam().types) {
     NormCase call = NormCase::draw({8, 20}, dtype, true, dtype);
     call.x.set(20 + 19, NAN);
     call.x.set(60 + 2, HUGE_VAL);
@@ -116,8 +118,9 @@ TEST_P(RmsNorm, NanAndInfinityStayInTheirRows) {
 }
 
 TEST_P(RmsNorm, ExtremeGates) {
+  if (!GetParam().gates) GTEST_SKIP() << "this back end has no gate";
   const std::array gates{double{NAN}, HUGE_VAL, -HUGE_VAL, -3e38, -90.0, 90.0};
-  for (const DType dtype : kFloatTypes) {
+  for (const DType dtype : GetParam().types) {
     NormCase call = NormCase::draw({6}, dtype, false, dtype);
     call.gate = Buffer::of(dtype, {6}, gates);
     check(call);
@@ -125,7 +128,7 @@ TEST_P(RmsNorm, ExtremeGates) {
 }
 
 TEST_P(RmsNorm, InPlaceGivesTheSameBits) {
-  for (const DType dtype : kFloatTypes) {
+  for (const DType dtype : GetParam().types) {
     const NormCase call = NormCase::draw({35, 37}, dtype, true, dtype);
     const NormCase::Results expected = call.run(GetParam());
     const auto overwrite = [&](const auto& choose) {
@@ -138,6 +141,7 @@ TEST_P(RmsNorm, InPlaceGivesTheSameBits) {
     overwrite([](NormCase& c) { return std::pair(&c.x, &*c.residual); });
     overwrite([](NormCase& c) { return std::pair(&*c.residual, &c.x); });
 
+    if (!GetParam().gates) continue;
     NormCase gated = NormCase::draw({35, 37}, dtype, false, dtype, dtype);
     const Buffer y = gated.run(GetParam()).y;
     GetParam().forward(gated.inputs(), {gated.gate->tensor()}, {}, GetParam().context());
@@ -147,6 +151,7 @@ TEST_P(RmsNorm, InPlaceGivesTheSameBits) {
 
 // [B, T, heads, H] and its gate, interleaved in one projection, with B and T exchanged in memory.
 TEST_P(RmsNorm, LargeViewsOfOneProjection) {
+  if (!GetParam().gates) GTEST_SKIP() << "this back end has no gate";
   std::mt19937 random(2);
   Buffer projection = Buffer::normal(random, DType::bf16, {101, 3, 2, 3, 128});
   const Buffer before = projection;
@@ -169,13 +174,13 @@ TEST_P(RmsNorm, LargeViewsOfOneProjection) {
 }
 
 TEST_P(RmsNorm, LargeBatchesGiveARowTheSameBitsOnAnyThreads) {
-  const NormCase call = NormCase::draw({1201, 100}, DType::f32, true, DType::f32);
+  const DType dtype = GetParam().types.front();
+  const NormCase call = NormCase::draw({1201, 100}, dtype, true, dtype);
   const NormCase::Results all = call.run(GetParam(), 1);
   EXPECT_TRUE(all == call.run(GetParam(), 3));
   for (const int row : {0, 5, 14, 1200}) {
-    const auto row_of = [row](const Buffer& buffer) {
-      return Buffer::of(DType::f32, {100},
-                        std::span<const double>(buffer.values()).subspan(row * 100));
+    const auto row_of = [=](const Buffer& buffer) {
+      return Buffer::of(dtype, {100}, std::span<const double>(buffer.values()).subspan(row * 100));
     };
     const NormCase alone{row_of(call.x), row_of(*call.residual), call.weight, {}, {}};
     EXPECT_EQ(alone.run(GetParam()).y.values(), row_of(all.y).values());
@@ -197,6 +202,7 @@ TEST_P(RmsNorm, MatchesThePeers) {
                         tensor("gate"),
                         {file.numbers.at("eps"), file.number("weight_offset", 0),
                          llama ? RmsNormRounding::llama : RmsNormRounding::fused}};
+    if (!GetParam().takes(call.x.array().dtype) || (call.gate && !GetParam().gates)) continue;
     call.expect(call.run(GetParam()), file.tensors.at("y").values(),
                 call.residual ? file.tensors.at("residual_out").values() : std::vector<double>(),
                 file.numbers.at("tol"));
