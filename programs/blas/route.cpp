@@ -54,7 +54,7 @@ const Engine& engine() {
 bool cpu_has_amx() {
   static constinit std::atomic<uint32_t> levels = 0;  // every CPU has at least one
   if (levels == 0) levels = detect_cpu().levels;
-  return (levels >> static_cast<int>(Isa::amx) & 1) != 0;
+  return (levels & bit_of(Isa::amx)) != 0;
 }
 
 // The engine has the last word, but is not opened for a product or a CPU that cannot win.

@@ -12,7 +12,7 @@ using simd::Quads;
 using Singles = float __attribute__((vector_size(simd::kBytes / 2)));  // as many lanes as Doubles
 
 TILEWRIGHT_INLINE Doubles entries(Quads x) {
-  if constexpr (simd::kLevel >= Isa::avx512) return 0.5 - simd::convert<Doubles>(x) * 0x1p-64;
+  if constexpr (simd::kLevel == Isa::avx512) return 0.5 - simd::convert<Doubles>(x) * 0x1p-64;
   // No instruction converts. Each half of x becomes a double's fraction, and their sum rounds once.
   const Doubles high = simd::as<Doubles>(x >> 32 | simd::as<uint64_t>(0x1p20));
   const Doubles low = simd::as<Doubles>((x & 0xFFFFFFFF) | simd::as<uint64_t>(0x1p-12));

@@ -8,8 +8,7 @@ namespace tilewright {
 
 struct Cpu {
   uint32_t levels = bit_of(Isa::portable);  // those that are usable
-  // Whether the level's bf16 dot product beats widening to f32. On Intel cores it has half the
-  // flops of an f32 FMA.
+  // Whether vdpbf16ps beats widening to f32. On Intel cores it has half the flops of an f32 FMA.
   bool fast_bf16_dot = false;
   // Per core. The defaults, for systems that do not say, are the smallest in common use.
   int64_t l1_bytes = int64_t{32} << 10;

@@ -1,13 +1,14 @@
 // Register tiles for dense.h: products that update the caller's C, and substitution.
 //
 // A tile keeps kRows x kVectors sums in registers. A step along k loads one row of a panel of B,
-// and broadcasts one value for each row from a sliver of A.
+// and takes one value for each row from a sliver of A.
 //
 // RegisterTiles serves blocks that are already in cache. Here A and C come from memory and B from
 // L2, so A is packed into one stream, and the loop over k fetches all three ahead of their use.
 #pragma once
 
 #include "matrix/dense_tables.h"
+#include "simd/factors.h"
 #include "simd/reals.h"
 
 namespace tilewright::matrix {
@@ -19,7 +20,7 @@ class DenseTiles {
   // The sums, a row of B and a value of A take 28 of 32 registers, or all of 16. Heights that are
   // powers of two transpose in registers, and divide the sizes of a recursive factorisation.
   // 6 x 4 was 4% slower on Skylake, as it draws more from L2.
-  static constexpr int kRows = simd::kBytes == 64 ? 8 : 4;
+  static constexpr int kRows = simd::kRegisters / 4;
   static constexpr int kVectors = 3;
   static constexpr int kLanes = simd::kLanesOf<T>;
   static constexpr int kCols = kVectors * kLanes;
@@ -91,11 +92,22 @@ class DenseTiles {
     Vector b_row[Vectors];
 #pragma GCC unroll 4
     for (int v = 0; v < Vectors; ++v) b_row[v] = simd::load<Vector>(b + v * kLanes);
-    // The load ports have time to spare one row its broadcast, but not two.
-    for_each(sums, [&](Vector& sum, int r, int col) {
-      sum = r + 1 < Rows ? simd::add_product(sum, a[r], b_row[col / kLanes])
-                         : simd::add_product_from(sum, a + r, b_row[col / kLanes]);
-    });
+    if constexpr (simd::kHasLanes) {
+      constexpr int kPerLoad = 16 / sizeof(T);
+      simd::Words factors{};
+      simd::unroll<Rows>([&]<int R>() {
+        if constexpr (R % kPerLoad == 0) factors = simd::load_lanes(a + R);
+#pragma GCC unroll 4
+        for (int v = 0; v < Vectors; ++v)
+          sums[R][v] = simd::multiply_add(sums[R][v], simd::Lane<R % kPerLoad>{factors}, b_row[v]);
+      });
+    } else {
+      // The load ports have time to spare one row its broadcast, but not two.
+      for_each(sums, [&](Vector& sum, int r, int col) {
+        sum = r + 1 < Rows ? simd::add_product(sum, a[r], b_row[col / kLanes])
+                           : simd::add_product_from(sum, a + r, b_row[col / kLanes]);
+      });
+    }
   }
 
   // kUnroll steps, which fetch each line once. A B that is not packed is fetched along its rows.

@@ -12,23 +12,32 @@ struct MultiplyAdd {
   static constexpr DType kA = DType::f32, kB = DType::f32;
   using Sum = simd::Vec;
 
-  TILEWRIGHT_INLINE static Sum multiply_add(Sum sum, Words a, Words b) {
-    return sum + simd::as<Sum>(a) * simd::as<Sum>(b);
+  TILEWRIGHT_INLINE static Sum multiply_add(Sum sum, auto a, Words b) {
+    return simd::multiply_add(sum, a, simd::as<Sum>(b));
   }
 };
 
 // For weights that stay bf16 in memory, on levels with no fast bf16 product.
 struct WideningMultiplyAdd : MultiplyAdd {
   static constexpr DType kB = DType::bf16;
+  static constexpr int kParts = 2;
 
   TILEWRIGHT_INLINE static Words widen(Words b, int part) {
     return part == 0 ? b << 16 : b & 0xFFFF0000;
   }
 };
 
-// The same for f16. A vector is stored with all its first values before all its second ones.
+// The same for f16.
 struct HalfMultiplyAdd : MultiplyAdd {
   static constexpr DType kB = DType::f16;
+  static constexpr int kParts = 2;
+
+#if defined(__ARM_FEATURE_SVE_BITS) || defined(__riscv_v_fixed_vlen)
+  TILEWRIGHT_INLINE static Words widen(Words b, int part) {
+    return simd::as<Words>(simd::from_f16_in_words(b, part));
+  }
+#else
+  // A vector is stored with all its first values before all its second ones.
   struct Parts {
     simd::Halves of[2];
   };
@@ -39,6 +48,7 @@ struct HalfMultiplyAdd : MultiplyAdd {
   TILEWRIGHT_INLINE static Words widen(Words b, int part) {
     return simd::as<Words>(simd::from_f16(simd::as<Parts>(b).of[part]));
   }
+#endif
 };
 
 constexpr auto kProducts = RegisterTiles<MultiplyAdd>::products();

@@ -1,12 +1,12 @@
-// int8 block products without VNNI. Compiled per vector width.
+// int8 block products in vector registers. Compiled for each level that has its own way to them.
 #include "core/dispatch.h"
+#include "matrix/int8_step.h"
 #include "matrix/register_tiles.h"
-#include "matrix/widening_dot.h"
 
 namespace tilewright::matrix {
 namespace {
 
-constexpr auto kProducts = RegisterTiles<WideningDot>::products();
+constexpr auto kProducts = RegisterTiles<Int8Step>::products();
 
 }  // namespace
 }  // namespace tilewright::matrix

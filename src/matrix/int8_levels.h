@@ -4,15 +4,13 @@
 
 namespace tilewright::matrix {
 
-// For sources that write the operands of Kernel(DType::i8, isa) themselves, and so have a copy for
-// each of their forms. AMX shares VNNI's.
-template <class Table>
+// For sources that have a copy for each step of matrix/int8_step.h, and perhaps for some `Better`
+// levels too. A level with matrix instructions has the operands of the one below it.
+template <class Table, Isa... Better>
 const Table& table_for_int8(Isa isa) {
-#if defined(__x86_64__)
-  if (isa >= Isa::avx512_vnni) return table<Table, Isa::avx512_vnni>();
-  if (isa == Isa::avx2_vnni) return table<Table, Isa::avx2_vnni>();
-#endif
-  return table_for_width<Table>(isa);
+  using enum Isa;
+  return *find_table<Table, Better..., avx512_vnni, avx512, avx2_vnni, avx2, neon_dot, rvv256,
+                     rvv128, portable>(isa);
 }
 
 }  // namespace tilewright::matrix

@@ -11,26 +11,22 @@ namespace tilewright::matrix {
 namespace {
 
 // Null where the level has no product that beats widening.
-const Products* native_products([[maybe_unused]] DType type, [[maybe_unused]] Isa isa) {
-#if defined(__x86_64__)
-  using Bf16 = ProductsOf<DType::bf16, DType::bf16>;
-  using Int8 = ProductsOf<DType::i8, DType::i8>;
-  if (type == DType::bf16) {
-    if (isa >= Isa::amx) return &table<Bf16, Isa::amx>();
-    if (isa >= Isa::avx512_bf16 && this_cpu().fast_bf16_dot)
-      return &table<Bf16, Isa::avx512_bf16>();
-  } else if (type == DType::i8) {
-    if (isa >= Isa::amx) return &table<Int8, Isa::amx>();
-    if (isa >= Isa::avx512_vnni) return &table<Int8, Isa::avx512_vnni>();
-    if (isa == Isa::avx2_vnni) return &table<Int8, Isa::avx2_vnni>();
+const Products* native_products(DType type, Isa isa) {
+  using enum Isa;
+  if (type == DType::i8) {
+    return find_table<ProductsOf<DType::i8, DType::i8>, amx, avx512_vnni, avx2_vnni, neon_i8mm,
+                      neon_dot, ime, rvv256, rvv128>(isa);
   }
-#endif
-  return nullptr;
+  if (type != DType::bf16 || (isa == avx512_bf16 && !this_cpu().fast_bf16_dot)) return nullptr;
+  return find_table<ProductsOf<DType::bf16, DType::bf16>, amx, avx512_bf16, neon_i8mm>(isa);
 }
 
 // Those that widen B in registers, if at all.
 const Products& widening_products(DType b, Isa isa) {
-  if (b == DType::i8) return table_for_width<ProductsOf<DType::i16, DType::i8>>(isa);
+  if (b == DType::i8) {
+    return *find_table<ProductsOf<DType::i16, DType::i8>, Isa::avx512, Isa::avx2, Isa::portable>(
+        isa);
+  }
   if (b == DType::bf16) return table_for_width<ProductsOf<DType::f32, DType::bf16>>(isa);
   if (b == DType::f16) return table_for_width<ProductsOf<DType::f32, DType::f16>>(isa);
   return table_for_width<ProductsOf<DType::f32, DType::f32>>(isa);

@@ -7,8 +7,9 @@
 namespace tilewright::matrix {
 inline namespace TILEWRIGHT_LEVEL {
 
-// A panel is as wide as a register tile: 6 x 4 sums fill 32 registers, and 6 x 2 fill 16.
-inline constexpr int kPanelVectors = simd::kBytes == 64 ? 4 : 2;
+// A panel is as wide as a register tile: 6 x 4 sums fill 32 registers, and 6 x 2 fill 16. SVE keeps
+// to NEON's panels, since its level takes the int8 and bf16 products from there.
+inline constexpr int kPanelVectors = simd::kRegisters == 32 && simd::kLevel != Isa::sve256 ? 4 : 2;
 inline constexpr int kPanelCols = kPanelVectors * simd::kLanes;
 inline constexpr int64_t kPanelRowBytes = int64_t{kPanelVectors} * simd::kBytes;
 

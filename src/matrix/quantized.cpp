@@ -1,4 +1,4 @@
-// Products with quantised weights without VNNI. Compiled per vector width.
+// Products with quantised weights on 16-bit dot products. Compiled per vector width.
 #include "core/dispatch.h"
 #include "matrix/quantized_tiles.h"
 #include "simd/int16_dot.h"

@@ -4,22 +4,13 @@
 #include <cstring>
 #include <numeric>
 
-#include "core/dispatch.h"
+#include "matrix/int8_levels.h"
 
 namespace tilewright::matrix {
 namespace {
 
 // 8-bit weights are for a model's head, which has a norm's outliers as input and time to spare.
 constexpr int kFineBlockInputs = 32;
-
-const QuantizedProducts& products_for(Isa isa) {
-#if defined(__x86_64__)
-  if (isa >= Isa::amx) return table<QuantizedProducts, Isa::amx>();
-  if (isa >= Isa::avx512_vnni) return table<QuantizedProducts, Isa::avx512_vnni>();
-  if (isa == Isa::avx2_vnni) return table<QuantizedProducts, Isa::avx2_vnni>();
-#endif
-  return table_for_width<QuantizedProducts>(isa);
-}
 
 bool is_in_order(const QuantizedFormat& format) {
   if (format.group_size % kStepInputs != 0 && format.group_size < format.inputs) return false;
@@ -44,7 +35,7 @@ QuantizedKernel::QuantizedKernel(const QuantizedFormat& format, Precision precis
     : floats_(DType::f32, isa),
       word_transfers_(table_for_bf16<Transfers>(isa)),
       transfers_(table_for_width<QuantizedTransfers>(isa)),
-      products_(products_for(isa)) {
+      products_(table_for_int8<QuantizedProducts, Isa::amx, Isa::neon_i8mm, Isa::ime>(isa)) {
   const int digits = precision == Precision::a8 ? 1 : precision == Precision::a16 ? 2 : 0;
   const int block_inputs = format.bits == 8 && digits == 1 ? kFineBlockInputs : kMaxBlockInputs;
   if (is_in_order(format)) {

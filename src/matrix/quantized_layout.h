@@ -11,6 +11,16 @@ inline namespace TILEWRIGHT_LEVEL {
 template <int Bits>
 inline constexpr int64_t kStepBytes = kPanelRowBytes * Bits / 4;
 
+// Whether 8-bit weights are stored as they came. x86 wants one side unsigned, so there they have a
+// zero of 128, as 4-bit codes have one of their own everywhere.
+#if defined(__aarch64__) || defined(__riscv_v_fixed_vlen)
+template <int Bits>
+inline constexpr bool kSignedCodes = Bits == 8;
+#else
+template <int Bits>
+inline constexpr bool kSignedCodes = false;
+#endif
+
 // Moves to the codes of the block that comes next.
 TILEWRIGHT_INLINE void enter(const QuantizedLayout& layout, CodeBlock block, PanelCursor& cursor) {
   if (!block.opens_group) return;
@@ -39,6 +49,11 @@ template <int Bits>
 TILEWRIGHT_INLINE simd::Words load_codes(const std::byte* step, int half, int vector) {
   const std::byte* at = step + vector * simd::kBytes;
   if constexpr (Bits == 8) return simd::load<simd::Words>(at + half * kPanelRowBytes);
+#if defined(__aarch64__)
+  // Arm shifts bytes, which saves the mask.
+  using Codes = std::uint8_t __attribute__((vector_size(simd::kBytes)));
+  if (half == 1) return simd::as<simd::Words>(simd::load<Codes>(at) >> 4);
+#endif
   return simd::load<simd::Words>(at) >> 4 * half & 0x0F0F0F0F;
 }
 

@@ -13,7 +13,7 @@
 //   scales [columns], in the type that they came in
 //   zeros  [columns], bytes, unless all are the middle code
 //   codes  4 bits: [steps][columns] words, whose byte j holds inputs j and, above it, j + 4
-//          8 bits: [steps][2][columns] words of four inputs, as weight + 128
+//          8 bits: [steps][2][columns] words of four inputs, as weight + 128 on x86
 //
 // A row of A is one or two digit rows of signed bytes: a = high * 256 + low. So 16-bit activations
 // are twice as many 8-bit ones, and need no instructions of their own. Each digit row takes an
@@ -29,7 +29,7 @@ inline constexpr int kStepInputs = 8;
 // An outlier coarsens only its own block, and at this length scaling the sums costs under a tenth.
 inline constexpr int kMaxBlockInputs = 128;
 
-// That may be read after the last row of A: AMX loads whole tiles.
+// That may be read after the last row of A: matrix instructions load whole tiles.
 inline constexpr int kSpareRows = 15;
 
 struct CodeBlock {

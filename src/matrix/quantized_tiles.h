@@ -5,7 +5,11 @@
 // instructions a vector, which all the rows of the tile share. `Dot` supplies the arithmetic:
 //
 //   static constexpr int kBits, kDigitRows;              the second is the tallest tile's
-//   static Words multiply_add(Words sum, Words codes, Words a);
+//   static Words multiply_add(Words sum, Words codes, Words a);      for a word of each
+//
+// or, where that is not how the level's instructions go, a whole step:
+//
+//   static void add_step(Words (&sums)[Rows][kPanelVectors], PanelA digits, const std::byte* step);
 //
 // and, if its sums are narrower than 32 bits:
 //
@@ -83,6 +87,21 @@ class QuantizedTiles {
   }
 
   template <int Rows>
+  TILEWRIGHT_INLINE static void add_step(Words (&sums)[Rows][kVectors], PanelA digits,
+                                         const std::byte* step) {
+#pragma GCC unroll 2
+    for (int half = 0; half < 2; ++half) {
+      Words codes[kVectors];
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v) codes[v] = load_codes<kBits>(step, half, v);
+      for_each<Rows>([&](int r, int v) {
+        const auto a = simd::load<uint32_t>(address(digits, r, half));
+        sums[r][v] = Dot::multiply_add(sums[r][v], codes[v], Words{} + a);
+      });
+    }
+  }
+
+  template <int Rows>
   TILEWRIGHT_INLINE static void add_steps(Words (&sums)[Rows][kVectors], Streams& s, int steps) {
     const std::byte* const end = s.b.next + steps * kStepBytes<kBits>;
     do {  // not `for`: a path around the loop makes g++ keep the sums in memory
@@ -90,15 +109,10 @@ class QuantizedTiles {
       for (int line = 0; line < kStepBytes<kBits>; line += kCacheLine)
         __builtin_prefetch(s.ahead + line, 0, 2);
       s.ahead += s.pace;
-#pragma GCC unroll 2
-      for (int half = 0; half < 2; ++half) {
-        Words codes[kVectors];
-#pragma GCC unroll 4
-        for (int v = 0; v < kVectors; ++v) codes[v] = load_codes<kBits>(s.b.next, half, v);
-        for_each<Rows>([&](int r, int v) {
-          const auto a = simd::load<uint32_t>(address(s.a, r, half));
-          sums[r][v] = Dot::multiply_add(sums[r][v], codes[v], Words{} + a);
-        });
+      if constexpr (requires { Dot::add_step(sums, s.a, s.b.next); }) {
+        Dot::add_step(sums, s.a, s.b.next);
+      } else {
+        add_step(sums, s.a, s.b.next);
       }
       s.a.data += kStepInputs;
       s.b.next += kStepBytes<kBits>;
@@ -134,8 +148,9 @@ class QuantizedTiles {
       enter(layout, block, s.b);
 
       Words sums[Rows * Digits][kVectors] = {};
-      for_each<Rows>([&](int r, int v) { sums[r * Digits][v] += of_row(r).offset; });
-      if (layout.has_zeros) {
+      if constexpr (!kSignedCodes<kBits>)
+        for_each<Rows>([&](int r, int v) { sums[r * Digits][v] += of_row(r).offset; });
+      if (!kSignedCodes<kBits> && layout.has_zeros) {
         for_each<Rows>(
             [&](int r, int v) { sums[r * Digits][v] *= load_zeros(layout, s.b.header, v); });
       }

@@ -31,7 +31,7 @@ void encode(const QuantizedLayout& layout, const std::byte* words, int first, in
   if (layout.bits == 8) {
     words += first / kStepInputs * kStepBytes<8>;
     for (int64_t at = 0; at < steps * kStepBytes<8>; at += simd::kBytes)
-      simd::store(to + at, simd::load<Words>(words + at) ^ 0x80808080);
+      simd::store(to + at, simd::load<Words>(words + at) ^ (kSignedCodes<8> ? 0 : 0x80808080));
     return;
   }
   for (int place = first; place < first + steps * kStepInputs; place += kStepInputs) {
@@ -109,7 +109,8 @@ void decode_as(const QuantizedLayout& layout, CodeBlock block, PanelCursor& from
     for (int left = block.steps; left > 0; --left, step += kStepBytes<Bits>) {
 #pragma GCC unroll 8
       for (int j = 0; j < kStepInputs; ++j, rows += kPanelRowBytes) {
-        const Words codes = load_codes<Bits>(step, j / 4, v) >> j % 4 * 8 & 0xFF;
+        Words codes = load_codes<Bits>(step, j / 4, v) >> j % 4 * 8 & 0xFF;
+        if constexpr (kSignedCodes<Bits>) codes ^= 0x80;
         simd::store(rows, simd::convert<Vec>(simd::as<IntVec>(codes - zeros)) * scales[v]);
       }
     }

@@ -1,21 +1,23 @@
 // The block product for levels that multiply in vector registers.
 //
 // A tile keeps Rows x Vectors sums in registers. For each word along k, it loads one row of a B
-// panel, and broadcasts one word from each row of A. `Step` supplies the arithmetic:
+// panel, and takes one factor (simd/factors.h) from each row of A. `Step` supplies the arithmetic:
 //
 //   static constexpr DType kA, kB;
 //   using Sum = ...;                                      Vec, or Words for integers
-//   static Sum multiply_add(Sum sum, Words a, Words b);
+//   static Sum multiply_add(Sum sum, Factor a, Words b);
 //
 // and, where it needs them:
 //
-//   static Words widen(Words b, int part);                if kA is twice as wide as kB
+//   static constexpr int kParts;                          factors to a word of B, if not one
+//   static Words widen(Words b, int part);                what multiplies each
 //   static uint32_t row_offset(const std::byte* a, int words);     added to each sum of a row
 //   static Words encode(Words b);                         applied to B once, when it is packed
 #pragma once
 
 #include "matrix/layout.h"
 #include "matrix/tables.h"
+#include "simd/factors.h"
 
 namespace tilewright::matrix {
 inline namespace TILEWRIGHT_LEVEL {
@@ -33,14 +35,23 @@ class RegisterTiles {
   using Words = simd::Words;
 
   static constexpr int kValuesPerWord = 4 / size_of(Step::kB);
-  static constexpr int kParts = size_of(Step::kA) / size_of(Step::kB);  // A's words per word of B
+  static constexpr int kParts = [] {
+    if constexpr (requires { Step::kParts; }) return Step::kParts;
+    return 1;
+  }();
+  static constexpr int kBytesOfA = kValuesPerWord * size_of(Step::kA);  // for each word of B
+  static constexpr int kLaneWords = 16 / kBytesOfA;                     // of B, to one load of lanes
   static constexpr bool kEncodes = requires { Step::encode; };
   static constexpr bool kHasOffsets = requires { Step::row_offset; };
   static constexpr int kOffsetRows = 192;  // whose offsets are kept at a time
 
   // Two pipes with a latency of 4 to 6 cycles need 8 to 12 sums in flight, so narrow tiles are
   // taller. Beyond 8 rows, their addresses no longer fit the general registers.
-  static constexpr int max_rows(int vectors) { return 2 * vectors <= kPanelVectors ? 8 : 6; }
+  // Where each row's factors take a register, a sixth row would leave none to widen B in.
+  static constexpr int max_rows(int vectors) {
+    if (simd::kHasLanes && kParts > 1 && vectors == 4) return 5;
+    return 2 * vectors <= kPanelVectors ? 8 : 6;
+  }
 
   // What the tiles of one panel share.
   struct Job {
@@ -77,11 +88,43 @@ class RegisterTiles {
     }
 #pragma GCC unroll 8
     for (int r = 0; r < Rows; ++r) {
-      const Words a_word = Words{} + simd::load<uint32_t>(address(a, r, part));
+      const auto factor = simd::load_factor<Step::kA>(address(a, r, 0) + part * kBytesOfA / kParts);
 #pragma GCC unroll 4
       for (int v = 0; v < Vectors; ++v)
-        sums[r][v] = Step::multiply_add(sums[r][v], a_word, b_row[v]);
+        sums[r][v] = Step::multiply_add(sums[r][v], factor, b_row[v]);
     }
+  }
+
+  // The steps for 16 bytes of each row of A. Those fill the registers that the sums leave, so B
+  // passes a vector at a time.
+  template <int Rows, int Vectors>
+  TILEWRIGHT_INLINE static void steps_by_lane(Sum (&sums)[Rows][Vectors], PanelA a,
+                                              const std::byte* b) {
+    Words factors[Rows];
+#pragma GCC unroll 8
+    for (int r = 0; r < Rows; ++r) factors[r] = simd::load_lanes(address(a, r, 0));
+    Words stored{};
+    simd::unroll<kLaneWords * Vectors * kParts>([&]<int I>() __attribute__((always_inline)) {
+      constexpr int kWord = I / kParts / Vectors, kVector = I / kParts % Vectors, kPart = I % kParts;
+      if constexpr (kPart == 0)
+        stored = simd::load<Words>(b + kWord * kPanelRowBytes + kVector * simd::kBytes);
+      Words values = stored;
+      if constexpr (kParts > 1) values = Step::widen(stored, kPart);
+#pragma GCC unroll 8
+      for (int r = 0; r < Rows; ++r) {
+        const simd::Lane<kWord * kParts + kPart> factor{factors[r]};
+        sums[r][kVector] = Step::multiply_add(sums[r][kVector], factor, values);
+      }
+    });
+  }
+
+  // Lines that later steps ask for again cost next to nothing.
+  template <int Count>
+  TILEWRIGHT_INLINE static void fetch(const std::byte*& ahead, int64_t pace) {
+#pragma GCC unroll 4
+    for (int line = 0; line < Count * kPanelRowBytes; line += kCacheLine)
+      __builtin_prefetch(ahead + line, 0, 2);
+    ahead += Count * pace;
   }
 
   template <int Rows, int Vectors, bool Fetches>
@@ -95,25 +138,30 @@ class RegisterTiles {
     const std::byte* const end = b + job.words * kPanelRowBytes;
     const std::byte* ahead = job.ahead;
     const int64_t pace = job.pace;
-    do {  // not `for`: a path around the loop makes g++ keep the sums in memory
-      if constexpr (Fetches) {
-        // Lines that later steps ask for again cost next to nothing.
+    if constexpr (simd::kHasLanes) {
+      const std::byte* const stop = b + round_down(job.words, kLaneWords) * kPanelRowBytes;
+      for (; b != stop; a.data += 16, b += kLaneWords * kPanelRowBytes) {
+        if constexpr (Fetches) fetch<kLaneWords>(ahead, pace);
+        steps_by_lane(sums, a, b);
+      }
+    }
+    // Elsewhere there is no path around this loop, or g++ would keep the sums in memory.
+    if (!simd::kHasLanes || b != end) {
+      do {
+        if constexpr (Fetches) fetch<1>(ahead, pace);
 #pragma GCC unroll 4
-        for (int line = 0; line < kPanelRowBytes; line += kCacheLine)
-          __builtin_prefetch(ahead + line, 0, 2);
-        ahead += pace;
-      }
-#pragma GCC unroll 2
-      for (int part = 0; part < kParts; ++part) {
-        step(sums, a, b, part);
-        // Load B again for the next part: there are no registers to keep it in.
-        if constexpr (kParts > 1) asm volatile("" : "+r"(b));
-      }
-      a.data += 4 * kParts;
-      b += kPanelRowBytes;
-    } while (b != end);
+        for (int part = 0; part < kParts; ++part) {
+          step(sums, a, b, part);
+          // Load B again for the next part: there are no registers to keep it in.
+          if constexpr (kParts > 1) asm volatile("" : "+r"(b));
+        }
+        a.data += kBytesOfA;
+        b += kPanelRowBytes;
+      } while (b != end);
+    }
+    [[maybe_unused]] const uint32_t* const offsets = job.offsets;
     for_each_sum(sums, c,
-                 [offsets = job.offsets, row](Sum& sum, float* at, [[maybe_unused]] int r) {
+                 [=](Sum& sum, float* at, [[maybe_unused]] int r) {
                    if constexpr (kHasOffsets) sum += offsets[row + r];
                    simd::store(at, sum);
                  });
@@ -152,7 +200,7 @@ class RegisterTiles {
   }
 
   TILEWRIGHT_INLINE static void run(Shape shape, PanelA a, PanelB b, BlockC c, bool accumulate,
-                                    bool fetch, const std::byte* then) {
+                                    bool fetches, const std::byte* then) {
     const int words = ceil_div(shape.k, kValuesPerWord);
     uint32_t offsets[kHasOffsets ? kOffsetRows : 1];
     for (int first = 0; first < shape.m;) {
@@ -169,7 +217,7 @@ class RegisterTiles {
                c.at(first, col),
                accumulate,
                offsets,
-               fetch ? next : nullptr,
+               fetches ? next : nullptr,
                0});
       }
       first += m;
@@ -193,8 +241,21 @@ class RegisterTiles {
     }
   }
 
+  // One operand is the sum itself, so that no product can be taken out of the loop. Arm's are
+  // assembly, and there it would put the multiplier's whole latency into each chain.
+  TILEWRIGHT_INLINE static Sum spin_step(Sum sum, Words other) {
+    using Factor = decltype(simd::load_factor<Step::kA>(nullptr));
+    if constexpr (simd::kHasLanes) {
+      return Step::multiply_add(sum, Factor{other}, other);
+    } else if constexpr (std::is_arithmetic_v<Factor>) {
+      return Step::multiply_add(sum, simd::as<Factor>(+other[0]), simd::as<Words>(sum));
+    } else {
+      return Step::multiply_add(sum, simd::as<Words>(sum), other);
+    }
+  }
+
   static double spin(int64_t rounds) {
-    constexpr int kSums = simd::kBytes == 64 ? 24 : 12;
+    constexpr int kSums = simd::kRegisters * 3 / 4;
     const volatile uint32_t opaque = 0;  // hides the values from the optimiser
     Sum sums[kSums];
 #pragma GCC unroll 24
@@ -202,7 +263,7 @@ class RegisterTiles {
     const Words factor = Words{} + opaque;
     for (int64_t round = 0; round < rounds; ++round) {
 #pragma GCC unroll 24
-      for (Sum& sum : sums) sum = Step::multiply_add(sum, simd::as<Words>(sum), factor);
+      for (Sum& sum : sums) sum = spin_step(sum, factor);
     }
     Sum total{};
 #pragma GCC unroll 24

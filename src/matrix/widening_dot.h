@@ -12,6 +12,7 @@ inline namespace TILEWRIGHT_LEVEL {
 
 struct WideningDot {
   static constexpr DType kA = DType::i16, kB = DType::i8;
+  static constexpr int kParts = 2;
   using Words = simd::Words;
   using Sum = Words;
 

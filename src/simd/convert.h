@@ -4,7 +4,9 @@
 #include "core/dtype.h"
 #include "simd/vec.h"
 
-#if defined(TILEWRIGHT_BF16_INSTRUCTIONS)
+#if defined(TILEWRIGHT_BF16_INSTRUCTIONS) && defined(__aarch64__)
+#include "simd/arm_bf16.h"
+#elif defined(TILEWRIGHT_BF16_INSTRUCTIONS)
 #include "simd/bf16_instructions.h"
 #endif
 

@@ -1,6 +1,7 @@
 // Elementary functions on vectors. The polynomials are minimax fits, with the errors stated.
 #pragma once
 
+#include "simd/denormals.h"
 #include "simd/vec.h"
 
 namespace tilewright::simd {
@@ -40,7 +41,9 @@ TILEWRIGHT_INLINE Vec exp2(Vec t) {
 template <Accuracy A = Accuracy::full>
 TILEWRIGHT_INLINE Vec sigmoid(Vec x, float gain = 1.0F) {
   const Vec denominator = 1.0F + exp2<A>(x * (-kLog2E * gain));
-  return A == Accuracy::full ? reciprocal(denominator) : rough_reciprocal(denominator);
+  const Vec result = A == Accuracy::full ? reciprocal(denominator) : rough_reciprocal(denominator);
+  if constexpr (!kCanFlush) return denominator > 0x1p126F ? Vec{} : result;
+  return result;
 }
 
 TILEWRIGHT_INLINE Vec silu(Vec x) { return x * sigmoid(x); }

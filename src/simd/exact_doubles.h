@@ -38,10 +38,12 @@ TILEWRIGHT_INLINE Doubles times_two_to(Doubles x, Doubles e) {
 #endif
 }
 
-// With one rounding, also where that takes a call into libm.
+// With one rounding. On x86 without FMA, that takes a call into libm.
 TILEWRIGHT_INLINE Doubles fused_multiply_add(Doubles a, Doubles b, Doubles c) {
 #if defined(__AVX512F__) && TILEWRIGHT_VECTOR_BYTES == 64
   return _mm512_fmadd_pd(a, b, c);
+#elif defined(__aarch64__) && TILEWRIGHT_VECTOR_BYTES == 16
+  return vfmaq_f64(c, a, b);
 #else
   for (int lane = 0; lane < kDoubleLanes; ++lane)
     c[lane] = __builtin_fma(a[lane], b[lane], c[lane]);

@@ -1,5 +1,5 @@
 // The primitives of simd/vec.h in plain vector arithmetic, at any width. This defines what they
-// mean, is the whole of the portable level, and models the wider levels in tests.
+// mean, is the portable level of x86 and RISC-V, and models the wider levels in tests.
 #pragma once
 
 #include "core/dtype.h"
@@ -45,9 +45,14 @@ TILEWRIGHT_INLINE Vec from_f16(Halves v) {
 }
 
 TILEWRIGHT_INLINE Halves to_f16(Vec v) {
-  Halves result{};
-  for (int lane = 0; lane < kLanes; ++lane) result[lane] = to_float16(v[lane]).bits;
-  return result;
+  const auto size = as<IntVec>(abs(v));
+  const IntVec rebiased = size - ((127 - 15) << 23);
+  const Words normal = (as<Words>(rebiased) + 0xFFF + (as<Words>(size) >> 13 & 1)) >> 13;
+  // Beside 0.5, a float's last place is that of a subnormal half.
+  const Words subnormal = as<Words>(abs(v) + 0.5F) - as<uint32_t>(0.5F);
+  const Words beyond = size > 0x7F800000 ? Words{} + 0x7E00 : Words{} + 0x7C00;
+  const Words magnitude = rebiased >= 31 << 23 ? beyond : rebiased >= 1 << 23 ? normal : subnormal;
+  return low_halves(magnitude | (as<Words>(v) >> 16 & 0x8000));
 }
 
 // Lane l of v where bit l is set, else 0: also where v is NaN.

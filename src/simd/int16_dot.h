@@ -1,4 +1,5 @@
-// The 16-bit dot products that every x86 level has, for int8 products without VNNI.
+// The 16-bit dot products that every x86 level has, for int8 products without VNNI. Elsewhere they
+// are spelt out.
 #pragma once
 
 #include "simd/types.h"
@@ -51,6 +52,8 @@ TILEWRIGHT_INLINE Words pinned(Words v) {
 #if defined(__AVX512BW__) || (defined(__AVX2__) && TILEWRIGHT_VECTOR_BYTES == 32) || \
     (defined(__SSE2__) && TILEWRIGHT_VECTOR_BYTES == 16)
   asm volatile("" : "+v"(v));
+#elif defined(__aarch64__)
+  asm volatile("" : "+w"(v));
 #endif
   return v;
 }

@@ -16,6 +16,11 @@ inline namespace TILEWRIGHT_LEVEL {
 inline constexpr Isa kLevel = Isa::TILEWRIGHT_LEVEL;
 inline constexpr int kBytes = TILEWRIGHT_VECTOR_BYTES;
 inline constexpr int kLanes = kBytes / 4;
+#if defined(__aarch64__) || defined(__riscv_v_fixed_vlen) || TILEWRIGHT_VECTOR_BYTES == 64
+inline constexpr int kRegisters = 32;
+#else
+inline constexpr int kRegisters = 16;
+#endif
 
 using Vec = float __attribute__((vector_size(kBytes)));
 using IntVec = int32_t __attribute__((vector_size(kBytes)));
@@ -75,6 +80,15 @@ TILEWRIGHT_INLINE V swap_lanes(V v, std::integer_sequence<int, Lane...> /*lanes*
 }
 
 }  // namespace detail
+
+// Calls f.operator()<I>() for I = 0 to N - 1, where an instruction needs a constant.
+template <int N>
+TILEWRIGHT_INLINE void unroll(const auto& f) {
+  if constexpr (N > 0) {
+    unroll<N - 1>(f);
+    f.template operator()<N - 1>();
+  }
+}
 
 // 0, 1, 2, ...
 TILEWRIGHT_INLINE Words lane_numbers() { return detail::lane_numbers(detail::Lanes{}); }

@@ -4,9 +4,8 @@
 // A packed word holds four values along k. Any four will do, if A and B agree, so four vectors are
 // packed lane by lane and nothing is shuffled.
 #include "core/dispatch.h"
+#include "matrix/int8_step.h"
 #include "matrix/layout.h"
-#include "matrix/unsigned_weights.h"
-#include "matrix/widening_dot.h"
 #include "ops/emulated_gemm/cpu/residue.h"
 #include "simd/exact_doubles.h"
 
@@ -19,14 +18,15 @@ using simd::kIntegerShift;
 using simd::kLanes;
 using simd::Quads;
 
-using Int8Product = std::conditional_t<kHasVnni, matrix::UnsignedWeights, matrix::WideningDot>;
+using Int8Product = matrix::Int8Step;
 
+constexpr bool kBytesOfA = Int8Product::kA == DType::i8;  // or else pairs of bytes
 constexpr int kChunk = 4 * kLanes;  // values along k that are packed together
 
 // Which of a chunk's values is number `place` in word `word` of B. That follows from how A is
 // packed: as one vector of bytes, or as two of pairs.
 constexpr int position(int word, int place) {
-  if constexpr (kHasVnni) return place * kLanes + word;
+  if constexpr (kBytesOfA) return place * kLanes + word;
   const int pair = 2 * word + place / 2;
   return pair / kLanes * 2 * kLanes + place % 2 * kLanes + pair % kLanes;
 }
@@ -121,7 +121,7 @@ TILEWRIGHT_INLINE void split_four(const Splitting& how, const double* const (&fr
 template <class Splitter>
 void split_a(Patch from, Splitting how, Planes to) {
   const auto write = [](const Words(&terms)[4], std::byte* at) {
-    if constexpr (kHasVnni) return simd::store(at, pack_bytes(terms));
+    if constexpr (kBytesOfA) return simd::store(at, pack_bytes(terms));
     simd::store(at, spliced(terms[0], terms[1] << 16, 0xFFFF));
     simd::store(at + simd::kBytes, spliced(terms[2], terms[3] << 16, 0xFFFF));
   };
@@ -138,7 +138,7 @@ void split_a(Patch from, Splitting how, Planes to) {
 template <class Splitter>
 void split_b(Patch from, Splitting how, Planes to) {
   const auto write = [](const Words(&terms)[4], std::byte* at) {
-    simd::store(at, Int8Product::encode(pack_bytes(terms)));
+    simd::store(at, matrix::encoded<Int8Product>(pack_bytes(terms)));
   };
   for (int panel = 0; panel < from.lines; panel += matrix::kPanelCols) {
     const int end = lesser(from.lines, panel + matrix::kPanelCols);

@@ -5,6 +5,7 @@
 // may be off by one near a tie, but for no modulus by enough to leave int8.
 #pragma once
 
+#include "core/levels.h"
 #include "ops/emulated_gemm/cpu/stages.h"
 #include "simd/int16_dot.h"
 #include "simd/vnni_instructions.h"
@@ -14,7 +15,8 @@ inline namespace TILEWRIGHT_LEVEL {
 
 using simd::Words;
 
-inline constexpr bool kHasVnni = simd::kLevel == Isa::avx2_vnni || simd::kLevel >= Isa::avx512_vnni;
+inline constexpr bool kHasVnni =
+    includes(simd::kLevel, Isa::avx2_vnni) || includes(simd::kLevel, Isa::avx512_vnni);
 
 TILEWRIGHT_INLINE Words dot_digits(Words sum, Words digits, uint32_t weights) {
   if constexpr (kHasVnni) return simd::dot_bytes(sum, digits, Words{} + weights);

@@ -9,13 +9,9 @@ namespace {
 // are, so it is given the residues of x - 128.
 constexpr int kUnsignedOffset = -128;
 
-const ModularProduct* fused_product([[maybe_unused]] const Method& method,
-                                    [[maybe_unused]] Isa isa) {
-#if defined(__x86_64__)
-  if (method.scheme == EmulationScheme::crt && isa == Isa::amx)
-    return &table<ModularProduct, Isa::amx>();
-#endif
-  return nullptr;
+const ModularProduct* fused_product(const Method& method, Isa isa) {
+  if (method.scheme != EmulationScheme::crt) return nullptr;
+  return find_table<ModularProduct, Isa::amx>(isa);
 }
 
 // For the residue of x + offset, where x has `words` words and has been through to_digits().
