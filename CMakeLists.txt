@@ -16,6 +16,7 @@ endif()
 
 include(cmake/Compiler.cmake)
 include(cmake/Levels.cmake)
+include(cmake/Unity.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/Ascend.cmake)
 

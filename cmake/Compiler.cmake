@@ -23,7 +23,8 @@ endif()
 
 function(tilewright_configure target)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+  # Code that is compiled once rounds alike on architectures with and without a fused multiply-add.
   set(flags -Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${TILEWRIGHT_WERROR}>:-Werror>
-    -fno-math-errno -fno-semantic-interposition)
+    -ffp-contract=off -fno-math-errno -fno-semantic-interposition)
   target_compile_options(${target} PRIVATE "$<$<NOT:$<COMPILE_LANGUAGE:CUDA>>:${flags}>")
 endfunction()

@@ -16,14 +16,47 @@ set(level_amx_bytes 64)
 set(level_amx_flags ${level_avx512_bf16_flags} -mamx-tile -mamx-int8 -mamx-bf16)
 set(level_amx_defines ${level_avx512_bf16_defines})
 
-# The levels that exist here, those that table_for_width() uses, and those of table_for_bf16().
+set(level_neon_dot_bytes 16)
+set(level_neon_dot_flags -march=armv8.2-a+dotprod)
+set(level_neon_i8mm_bytes 16)
+set(level_neon_i8mm_flags -march=armv8.2-a+dotprod+i8mm+bf16)
+set(level_neon_i8mm_defines TILEWRIGHT_BF16_INSTRUCTIONS)
+set(level_sve256_bytes 32)
+set(level_sve256_flags ${level_neon_i8mm_flags}+sve -msve-vector-bits=256)
+set(level_sve256_defines ${level_neon_i8mm_defines})
+
+# Zicbop's prefetches do nothing on a core without it.
+set(level_rvv128_bytes 16)
+set(level_rvv128_flags -march=rv64gcv_zicbop_zvl128b -mrvv-vector-bits=zvl)
+set(level_rvv256_bytes 32)
+set(level_rvv256_flags -march=rv64gcv_zicbop_zvl256b -mrvv-vector-bits=zvl)
+set(level_ime_bytes 32)
+set(level_ime_flags ${level_rvv256_flags})
+set(rvv_levels rvv128 rvv256 ime)
+
+# The levels that exist here: src/core/levels.h has the same lists.
+set(all_levels portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
-  set(all_levels portable avx2 avx2_vnni avx512 avx512_vnni avx512_bf16 amx)
-else()
-  set(all_levels portable)
+  list(APPEND all_levels avx2 avx2_vnni avx512 avx512_vnni avx512_bf16 amx)
+elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64" AND LINUX)
+  list(APPEND all_levels neon_dot neon_i8mm sve256)
+elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL "riscv64" AND LINUX)
+  # g++ 12 has no RVV, and clang would need an OpenMP runtime of its own. So clang compiles just
+  # these levels, which start no threads.
+  find_program(TILEWRIGHT_RVV_COMPILER NAMES clang++-22 clang++-21 clang++-20 clang++-19)
+  if(TILEWRIGHT_RVV_COMPILER)
+    list(APPEND all_levels ${rvv_levels})
+    add_compile_definitions(TILEWRIGHT_RVV)
+  else()
+    message(WARNING "Leaving out RVV, which makes every operator several times slower. Install "
+      "clang 19 or later, or name it in TILEWRIGHT_RVV_COMPILER.")
+  endif()
 endif()
-set(width_levels portable avx2 avx512)
-set(bf16_levels ${width_levels} avx512_bf16)
+
+# Those of table_for_width(), table_for_bf16() and table_for_int8().
+set(width_levels portable avx2 avx512 sve256 rvv128 rvv256)
+set(bf16_levels ${width_levels} avx512_bf16 neon_i8mm)
+set(int8_levels portable avx2 avx2_vnni avx512 avx512_vnni neon_dot rvv128 rvv256)
 
 # Registers sources for some levels. Levels of another architecture are ignored.
 function(tilewright_per_level)
@@ -34,8 +67,8 @@ function(tilewright_per_level)
   endforeach()
 endfunction()
 
-# An object library of `sources` at one level. Given folders of MODELS, it gets the level's vector
-# width but not its instructions, and their headers take the place of src/simd's.
+# An object library of `sources` at one level. Given folders of MODELS, their headers take the place
+# of src/simd's. An x86 level then gets its vector width but not its instructions, which qemu lacks.
 function(tilewright_level_objects target level)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "MODELS;SOURCES")
   add_library(${target} OBJECT ${arg_SOURCES})
@@ -44,10 +77,20 @@ function(tilewright_level_objects target level)
     TILEWRIGHT_VECTOR_BYTES=${level_${level}_bytes} ${level_${level}_defines})
   # The kernels are written as a * b + c, and count on it becoming one instruction. That must
   # hold in every loop, or a row's bits would depend on the height of its register tile.
-  target_compile_options(${target} PRIVATE -ffp-contract=fast
-    $<$<CXX_COMPILER_ID:GNU>:--param=avoid-fma-max-bits=0>)
-  if(arg_MODELS)
-    target_include_directories(${target} BEFORE PRIVATE ${arg_MODELS})
+  target_compile_options(${target} PRIVATE -ffp-contract=fast)
+  if(level IN_LIST rvv_levels)
+    set(command ${CMAKE_CXX_COMPILER_LAUNCHER} ${TILEWRIGHT_RVV_COMPILER} --target=riscv64-linux-gnu)
+    set_target_properties(${target} PROPERTIES
+      CXX_COMPILER_LAUNCHER "${PROJECT_SOURCE_DIR}/cmake/swap-compiler.sh;${command};--")
+  endif()
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT level IN_LIST rvv_levels)
+    target_compile_options(${target} PRIVATE --param=avoid-fma-max-bits=0)
+  else()
+    # clang's gnu::flatten goes one call deep, and a lambda left out of line puts sums in memory.
+    target_compile_options(${target} PRIVATE "SHELL:-mllvm -inline-threshold=2000")
+  endif()
+  target_include_directories(${target} BEFORE PRIVATE ${arg_MODELS})
+  if(arg_MODELS AND NOT level IN_LIST rvv_levels)
     target_compile_options(${target} PRIVATE -Wno-psabi)  # vectors wider than the registers
   else()
     target_compile_options(${target} PRIVATE ${level_${level}_flags})
@@ -55,9 +98,10 @@ function(tilewright_level_objects target level)
 endfunction()
 
 # Makes <prefix>_<level> from each level's registered sources, and lists their objects in `out`.
-function(tilewright_all_level_objects prefix out)
+# Further arguments go to tilewright_level_objects.
+function(tilewright_objects_of_levels prefix levels out)
   set(objects)
-  foreach(level IN LISTS all_levels)
+  foreach(level IN LISTS levels)
     get_property(sources GLOBAL PROPERTY tilewright_${level}_sources)
     tilewright_level_objects(${prefix}_${level} ${level} SOURCES ${sources} ${ARGN})
     list(APPEND objects $<TARGET_OBJECTS:${prefix}_${level}>)

@@ -98,19 +98,17 @@ add_library(tilewright_drivers OBJECT
   ops/sampled_softmax/cpu/forward.cpp)
 tilewright_configure(tilewright_drivers)
 target_link_libraries(tilewright_drivers PRIVATE OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
-set_source_files_properties(gpu/library.cpp PROPERTIES COMPILE_DEFINITIONS TILEWRIGHT_CUDA_SONAME="${cuda_soname}")
-set_source_files_properties(ascend/call.cpp PROPERTIES COMPILE_DEFINITIONS TILEWRIGHT_ASCEND_SONAME="${ascend_soname}")
+target_compile_definitions(tilewright_drivers PRIVATE
+  TILEWRIGHT_CUDA_SONAME="${cuda_soname}" TILEWRIGHT_ASCEND_SONAME="${ascend_soname}")
+tilewright_unite(tilewright_drivers)
 
 tilewright_per_level(LEVELS ${width_levels} SOURCES
   matrix/dense_kernels.cpp
   matrix/f32.cpp
-  matrix/int8.cpp
-  matrix/quantized.cpp
   matrix/quantized_transfers.cpp
   ops/emulated_gemm/cpu/fp64_stages.cpp
   ops/emulated_gemm/cpu/join_stages.cpp
   ops/emulated_gemm/cpu/line_stages.cpp
-  ops/emulated_gemm/cpu/plane_stages.cpp
   ops/hstu/cpu/bias_stages.cpp
   ops/moe/cpu/routing_stages.cpp
   llm/gptq/stages.cpp
@@ -125,21 +123,27 @@ tilewright_per_level(LEVELS ${bf16_levels} SOURCES
   ops/moe/cpu/expert_stages.cpp
   ops/rmsnorm/cpu/backward_stages.cpp
   ops/rmsnorm/cpu/forward_stages.cpp)
-tilewright_per_level(LEVELS avx2_vnni avx512_vnni SOURCES
-  matrix/int8_vnni.cpp
-  matrix/quantized_vnni.cpp
+tilewright_per_level(LEVELS ${int8_levels} SOURCES
+  matrix/int8.cpp
   ops/emulated_gemm/cpu/plane_stages.cpp)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  tilewright_per_level(LEVELS portable neon_dot SOURCES matrix/quantized_neon.cpp)
+else()
+  tilewright_per_level(LEVELS portable avx2 avx512 SOURCES matrix/quantized.cpp)
+endif()
+tilewright_per_level(LEVELS avx2_vnni avx512_vnni SOURCES matrix/quantized_vnni.cpp)
 tilewright_per_level(LEVELS avx512_bf16 SOURCES matrix/bf16_avx512.cpp)
 tilewright_per_level(LEVELS amx SOURCES
   matrix/amx.cpp
   matrix/quantized_amx.cpp
   ops/emulated_gemm/cpu/amx_product.cpp)
-# These round alike on levels and architectures with and without a fused multiply-add.
-set_source_files_properties(
-  ops/emulated_gemm/precision.cpp
-  ops/emulated_gemm/cpu/fp64_stages.cpp
+tilewright_per_level(LEVELS neon_i8mm SOURCES matrix/i8mm.cpp)
+tilewright_per_level(LEVELS rvv128 rvv256 SOURCES matrix/quantized_rvv.cpp)
+tilewright_per_level(LEVELS ime SOURCES matrix/ime.cpp)
+# It rounds alike on levels with and without a fused multiply-add.
+set_source_files_properties(ops/emulated_gemm/cpu/fp64_stages.cpp
   PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
-tilewright_all_level_objects(tilewright level_objects)
+tilewright_objects_of_levels(tilewright "${all_levels}" level_objects)
 
 # Apart from the drivers, so that tests can link them with modelled levels and a modelled CPU.
 add_library(tilewright STATIC core/detect_cpu.cpp $<TARGET_OBJECTS:tilewright_drivers> ${level_objects})

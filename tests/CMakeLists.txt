@@ -1,8 +1,14 @@
 option(TILEWRIGHT_MODELS "Also run the tests on instruction models" ON)
-option(TILEWRIGHT_EMULATOR "Also test the CUDA kernels, in the emulator" ${LINUX})
+include(CMakeDependentOption)
+cmake_dependent_option(TILEWRIGHT_EMULATOR "Also test the CUDA kernels, in the emulator" ON
+  "LINUX;NOT CMAKE_CROSSCOMPILING" OFF)
 option(TILEWRIGHT_QEMU "Also run the tests on older CPUs, under qemu" ON)
 
-find_package(GTest REQUIRED)
+if(CMAKE_CROSSCOMPILING)
+  include(cross/GoogleTest.cmake)
+else()
+  find_package(GTest REQUIRED)
+endif()
 find_package(nlohmann_json REQUIRED)
 
 function(tilewright_configure_test target)
@@ -10,8 +16,15 @@ function(tilewright_configure_test target)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 endfunction()
 
+# For cases, which take far longer to compile than to run.
+function(tilewright_configure_cases target)
+  tilewright_configure_test(${target})
+  tilewright_unite(${target})
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+endfunction()
+
 add_library(test_support OBJECT support/buffer.cpp support/vectors.cpp)
-tilewright_configure_test(test_support)
+tilewright_configure_cases(test_support)
 target_link_libraries(test_support PUBLIC GTest::gtest OpenMP::OpenMP_CXX PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(test_support PRIVATE TILEWRIGHT_DEFAULT_VECTORS="${PROJECT_SOURCE_DIR}/../shared/vectors")
 
@@ -59,36 +72,52 @@ add_library(test_objects OBJECT
   ops/rmsnorm/validate_test.cpp
   ops/sampled_softmax/loss_test.cpp
   support/models/instructions.cpp)
-tilewright_configure_test(test_objects)
+tilewright_configure_cases(test_objects)
 target_link_libraries(test_objects PUBLIC GTest::gtest OpenMP::OpenMP_CXX PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(test_objects PRIVATE TILEWRIGHT_DEFAULT_VECTORS="${PROJECT_SOURCE_DIR}/../shared/vectors")
+
+# The levels that qemu cannot run. ime's model needs a CPU with 256-bit RVV around it.
+set(modelled_levels)
+foreach(level avx2_vnni avx512 avx512_vnni avx512_bf16 amx ime)
+  if(level IN_LIST all_levels AND (CMAKE_CROSSCOMPILING OR NOT level STREQUAL "ime"))
+    list(APPEND modelled_levels ${level})
+  endif()
+endforeach()
 
 # The same tests make two programs: `native` with the shipped levels, and `modelled` with models.
 # Further arguments go to tilewright_level_objects.
 function(tilewright_test_program kind)
   add_executable(${kind}_tests support/main.cpp)
   tilewright_configure_test(${kind}_tests)
-  target_compile_definitions(${kind}_tests PRIVATE TILEWRIGHT_LEVELS_ARE="${kind}")
+  target_compile_definitions(${kind}_tests PRIVATE
+    "TILEWRIGHT_MODELLED_LEVELS=$<$<STREQUAL:${kind},modelled>:$<JOIN:${modelled_levels},$<COMMA>>>")
   target_link_libraries(${kind}_tests PRIVATE test_objects test_support tilewright_references)
   if(amx IN_LIST all_levels)
     tilewright_level_objects(${kind}_other_library amx SOURCES support/other_library.cpp ${ARGN})
     tilewright_configure_test(${kind}_other_library)
     target_link_libraries(${kind}_tests PRIVATE ${kind}_other_library)
   endif()
-  add_test(NAME ${kind} COMMAND ${kind}_tests --gtest_brief=1)
+  if(NOT CMAKE_CROSSCOMPILING)
+    add_test(NAME ${kind} COMMAND ${kind}_tests --gtest_brief=1)
+  endif()
 endfunction()
 
 tilewright_test_program(native)
 target_link_libraries(native_tests PRIVATE tilewright)
 
-if(TILEWRIGHT_MODELS)
+if(TILEWRIGHT_MODELS AND modelled_levels)
   set(models MODELS ${CMAKE_CURRENT_SOURCE_DIR}/support/models ${CMAKE_CURRENT_SOURCE_DIR})
   tilewright_test_program(modelled ${models})
-  tilewright_all_level_objects(modelled modelled_objects ${models})
+  tilewright_objects_of_levels(modelled "${modelled_levels}" modelled_objects ${models})
+  foreach(level IN LISTS all_levels)
+    if(NOT level IN_LIST modelled_levels)
+      list(APPEND modelled_objects $<TARGET_OBJECTS:tilewright_${level}>)
+    endif()
+  endforeach()
   # Optimising these in full, with vectors that are modelled lane by lane, takes minutes.
   set(src ${PROJECT_SOURCE_DIR}/src)
-  file(GLOB slow_to_compile ${src}/matrix/dense_kernels.cpp ${src}/ops/rmsnorm/cpu/*_stages.cpp
-    ${src}/ops/emulated_gemm/cpu/*_stages.cpp)
+  file(GLOB slow_to_compile ${src}/matrix/dense_kernels.cpp ${src}/matrix/transfers.cpp
+    ${src}/ops/rmsnorm/cpu/*_stages.cpp ${src}/ops/emulated_gemm/cpu/*_stages.cpp)
   set_source_files_properties(${slow_to_compile} PROPERTIES COMPILE_OPTIONS -O1)
   target_sources(modelled_tests PRIVATE support/models/detect_cpu.cpp ${modelled_objects})
   target_link_libraries(modelled_tests PRIVATE tilewright_drivers)
@@ -107,6 +136,10 @@ if(TARGET programs_common)
   add_subdirectory(programs)
 endif()
 
+if(CMAKE_CROSSCOMPILING)
+  add_subdirectory(cross)
+endif()
+
 add_executable(api_v0_1 api/v0_1.cpp)
 tilewright_configure(api_v0_1)
 target_link_libraries(api_v0_1 PRIVATE tilewright::tilewright)
@@ -116,11 +149,11 @@ add_test(NAME api_v0_1 COMMAND api_v0_1)
 if(NOT TILEWRIGHT_SANITIZE)
   foreach(level IN LISTS all_levels)
     add_test(NAME isolated_${level} COMMAND_EXPAND_LISTS
-      COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_levels.sh ${level} $<TARGET_OBJECTS:tilewright_${level}>)
+      COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_levels.sh ${CMAKE_NM} ${level} $<TARGET_OBJECTS:tilewright_${level}>)
     foreach(part linpack_${level} bbh_${level})
       if(TARGET ${part})
         add_test(NAME isolated_${part} COMMAND_EXPAND_LISTS
-          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_levels.sh ${level} $<TARGET_OBJECTS:${part}>)
+          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_levels.sh ${CMAKE_NM} ${level} $<TARGET_OBJECTS:${part}>)
       endif()
     endforeach()
   endforeach()

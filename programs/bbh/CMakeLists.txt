@@ -27,14 +27,8 @@ add_library(bbh STATIC
 tilewright_configure(bbh)
 target_link_libraries(bbh PUBLIC programs_common PRIVATE tomlplusplus::tomlplusplus LAPACK::LAPACK)
 
-foreach(level IN LISTS width_levels)
-  if(level IN_LIST all_levels)
-    tilewright_level_objects(bbh_${level} ${level}
-      SOURCES cpu/stencil_kernels.cpp cpu/transfer_kernels.cpp)
-    target_include_directories(bbh_${level} PRIVATE ..)
-    target_sources(bbh PRIVATE $<TARGET_OBJECTS:bbh_${level}>)
-  endif()
-endforeach()
+include(cpu/Kernels.cmake)
+target_sources(bbh PRIVATE ${bbh_level_objects})
 
 tilewright_kernels(bbh SOURCES cuda/diagnostics.cu cuda/mesh.cu cuda/stage.cu)
 

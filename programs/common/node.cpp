@@ -1,7 +1,6 @@
 #include "common/node.h"
 
 #include <omp.h>
-#include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -14,6 +13,7 @@
 #include <vector>
 
 #include "common/program.h"
+#include "core/parallel.h"
 
 namespace tilewright::program {
 namespace {
@@ -21,7 +21,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr double kUnlimited = std::numeric_limits<double>::infinity();
-constexpr int kMaxCpus = 8192;  // Linux's own limit
 
 // The number at the start of a file. A limit of "max" is no number.
 std::optional<double> number_in(const fs::path& file) {
@@ -54,27 +53,6 @@ std::vector<fs::path> cgroups(const fs::path& root, const std::string& controlle
     }
   }
   return folders;
-}
-
-// With OMP_PROC_BIND, OpenMP has already narrowed this thread's mask to the first of its places.
-std::vector<int> allowed_cpus() {
-  std::vector<int> cpus;
-  for (int place = 0; place < omp_get_num_places(); ++place) {
-    const size_t known = cpus.size();
-    cpus.resize(known + omp_get_place_num_procs(place));
-    omp_get_place_proc_ids(place, cpus.data() + known);
-  }
-#if defined(__linux__)
-  cpu_set_t mask[kMaxCpus / CPU_SETSIZE];
-  if (cpus.empty() && sched_getaffinity(0, sizeof(mask), mask) == 0) {
-    for (int cpu = 0; cpu < kMaxCpus; ++cpu) {
-      if (CPU_ISSET_S(cpu, sizeof(mask), mask)) cpus.push_back(cpu);
-    }
-  }
-#else
-  for (int cpu = 0; cpu < omp_get_num_procs(); ++cpu) cpus.push_back(cpu);
-#endif
-  return cpus;
 }
 
 // A core goes by its first hardware thread. A second one adds nothing to its vector units.

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "core/check.h"
+#include "core/parallel.h"
 
 namespace tilewright {
 namespace {
@@ -25,8 +26,17 @@ Isa cap_from_environment() {
 
 }  // namespace
 
+Cpu common_to(Cpu cpu, std::span<const int> cores) {
+  if (cores.empty() || std::ranges::max(cores) >= cpu.cores_with_ime)
+    cpu.levels &= ~bit_of(Isa::ime);
+  return cpu;
+}
+
 const Cpu& this_cpu() {
-  static const Cpu cpu = detect_cpu();
+  static const Cpu cpu = [] {
+    const Cpu found = detect_cpu();
+    return found.cores_with_ime != 0 ? common_to(found, allowed_cpus()) : found;
+  }();
   return cpu;
 }
 

@@ -1,11 +1,15 @@
 #include <unistd.h>
 
+#include <cstdio>
+
 #include "core/cpu.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>
 #endif
 #if defined(__linux__)
+#include <sys/auxv.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #endif
 
@@ -53,7 +57,7 @@ void detect_levels(Cpu& cpu) {
   const bool tiles = has(structured.edx, 22) && has(structured.edx, 24) && has(structured.edx, 25);
 
   const auto allow = [&](Isa isa, bool usable) {
-    if (usable) cpu.levels |= 1U << static_cast<int>(isa);
+    if (usable) cpu.levels |= bit_of(isa);
   };
   allow(Isa::avx2, avx2);
   allow(Isa::avx2_vnni, avx2 && has(CpuidLeaf(7, 1).eax, 4));
@@ -62,6 +66,53 @@ void detect_levels(Cpu& cpu) {
   allow(Isa::avx512_bf16, bf16);
   allow(Isa::amx, bf16 && tiles && may_use_tiles());
   cpu.fast_bf16_dot = bf16 && !__builtin_cpu_is("intel");
+}
+
+#elif defined(__aarch64__) && defined(__linux__)
+
+// Each level needs those below it. Every core with 256-bit SVE has the extensions of neon-i8mm.
+void detect_levels(Cpu& cpu) {
+  const uint64_t first = getauxval(AT_HWCAP), second = getauxval(AT_HWCAP2);
+  if ((first & HWCAP_ASIMDDP) == 0) return;
+  cpu.levels |= bit_of(Isa::neon_dot);
+  if ((second & HWCAP2_I8MM) == 0 || (second & HWCAP2_BF16) == 0) return;
+  cpu.levels |= bit_of(Isa::neon_i8mm);
+  if ((first & HWCAP_SVE) == 0) return;
+  if ((prctl(PR_SVE_GET_VL) & PR_SVE_VL_LEN_MASK) == 32) cpu.levels |= bit_of(Isa::sve256);
+}
+
+#elif defined(TILEWRIGHT_RVV)
+
+// Some kernels announce V for the draft 0.7.1 too. That refuses this vtype, and so gives 0.
+int64_t vector_bytes() {
+  if ((getauxval(AT_HWCAP) >> ('V' - 'A') & 1) == 0) return 0;
+  int64_t bytes = 0;
+  asm volatile(".insn i 0x57, 7, %0, zero, 0xC0" : "=r"(bytes));  // vsetvli e8, m1, ta, ma
+  return bytes;
+}
+
+// No flag announces vmadot, so it goes by the core's identity.
+bool is_spacemit_x60() {
+  std::FILE* file = std::fopen("/proc/cpuinfo", "re");
+  if (file == nullptr) return false;
+  unsigned long vendor = 0, core = 0;
+  for (char line[128]; std::fgets(line, sizeof line, file) != nullptr;) {
+    std::sscanf(line, "mvendorid : %lx", &vendor);
+    std::sscanf(line, "marchid : %lx", &core);
+  }
+  std::fclose(file);
+  return vendor == 0x710 && core == 0x8000000058000001;
+}
+
+// A level's code is for one vector length, and gives wrong numbers at another.
+void detect_levels(Cpu& cpu) {
+  const int64_t bytes = vector_bytes();
+  if (bytes == 16) cpu.levels |= bit_of(Isa::rvv128);
+  if (bytes != 32) return;
+  cpu.levels |= bit_of(Isa::rvv256);
+  if (!is_spacemit_x60()) return;
+  cpu.levels |= bit_of(Isa::ime);
+  cpu.cores_with_ime = 4;  // the first of the K1's two clusters
 }
 
 #else

@@ -2,6 +2,7 @@
 
 #include <omp.h>
 #include <pthread.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <thread>
@@ -44,6 +45,27 @@ int threads_for(const Context& context, double flops) {
 }
 
 void set_threads(int threads) { omp_set_num_threads(max_threads({.threads = threads})); }
+
+// With OMP_PROC_BIND, OpenMP has already narrowed this thread's mask to the first of its places.
+std::vector<int> allowed_cpus() {
+  std::vector<int> cpus;
+  for (int place = 0; place < omp_get_num_places(); ++place) {
+    const size_t known = cpus.size();
+    cpus.resize(known + omp_get_place_num_procs(place));
+    omp_get_place_proc_ids(place, cpus.data() + known);
+  }
+#if defined(__linux__)
+  cpu_set_t mask[kMaxCpus / CPU_SETSIZE];
+  if (cpus.empty() && sched_getaffinity(0, sizeof(mask), mask) == 0) {
+    for (int cpu = 0; cpu < kMaxCpus; ++cpu) {
+      if (CPU_ISSET_S(cpu, sizeof(mask), mask)) cpus.push_back(cpu);
+    }
+  }
+#else
+  for (int cpu = 0; cpu < omp_get_num_procs(); ++cpu) cpus.push_back(cpu);
+#endif
+  return cpus;
+}
 
 void run_parallel(int threads, void (*body)(const void*, Team), const void* closure) {
   if (threads == 1) return body(closure, {0, 1});

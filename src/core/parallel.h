@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <utility>
+#include <vector>
 
 #include "core/integer.h"
 #include "tilewright/context.h"
@@ -33,6 +34,11 @@ int threads_for(const Context& context, double flops);
 // Sets OpenMP's count for the calling thread. A new thread starts from OMP_NUM_THREADS, whatever
 // its maker had set.
 void set_threads(int threads);
+
+inline constexpr int kMaxCpus = 8192;  // Linux's own limit
+
+// The hardware threads that the calling thread's workers may run on.
+std::vector<int> allowed_cpus();
 
 void run_parallel(int threads, void (*body)(const void*, Team), const void* closure);
 

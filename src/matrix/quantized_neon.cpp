@@ -25,7 +25,7 @@ struct ByteDot {
     // As a whole, so that g++ loads it by pairs.
     const auto stored = simd::load<Stored<Bits>>(step);
 #pragma GCC unroll 4
-    for (int r = 0; r < Rows; ++r) 
+    for (int r = 0; r < Rows; ++r)
       a[r] = vcombine_u32(simd::load<uint32x2_t>(address(digits, r, 0)), uint32x2_t{});
 #pragma GCC unroll 8
     for (int i = 0; i < 2 * kPanelVectors; ++i) {
@@ -61,7 +61,8 @@ struct WideningDot {
       const Words codes = LongProducts::widen(sorted, kPair % 2);
 #pragma GCC unroll 4
       for (int r = 0; r < Rows; ++r)
-        sums[r][kVector] = simd::add_long_products(sums[r][kVector], simd::Lane<kPair>{a[r]}, codes);
+        sums[r][kVector] =
+            simd::add_long_products(sums[r][kVector], simd::Lane<kPair>{a[r]}, codes);
     });
   }
 };

@@ -40,7 +40,7 @@ class RegisterTiles {
     return 1;
   }();
   static constexpr int kBytesOfA = kValuesPerWord * size_of(Step::kA);  // for each word of B
-  static constexpr int kLaneWords = 16 / kBytesOfA;                     // of B, to one load of lanes
+  static constexpr int kLaneWords = 16 / kBytesOfA;  // of B, to one load of lanes
   static constexpr bool kEncodes = requires { Step::encode; };
   static constexpr bool kHasOffsets = requires { Step::row_offset; };
   static constexpr int kOffsetRows = 192;  // whose offsets are kept at a time
@@ -105,7 +105,8 @@ class RegisterTiles {
     for (int r = 0; r < Rows; ++r) factors[r] = simd::load_lanes(address(a, r, 0));
     Words stored{};
     simd::unroll<kLaneWords * Vectors * kParts>([&]<int I>() __attribute__((always_inline)) {
-      constexpr int kWord = I / kParts / Vectors, kVector = I / kParts % Vectors, kPart = I % kParts;
+      constexpr int kWord = I / kParts / Vectors, kVector = I / kParts % Vectors,
+                    kPart = I % kParts;
       if constexpr (kPart == 0)
         stored = simd::load<Words>(b + kWord * kPanelRowBytes + kVector * simd::kBytes);
       Words values = stored;
@@ -160,11 +161,10 @@ class RegisterTiles {
       } while (b != end);
     }
     [[maybe_unused]] const uint32_t* const offsets = job.offsets;
-    for_each_sum(sums, c,
-                 [=](Sum& sum, float* at, [[maybe_unused]] int r) {
-                   if constexpr (kHasOffsets) sum += offsets[row + r];
-                   simd::store(at, sum);
-                 });
+    for_each_sum(sums, c, [=](Sum& sum, float* at, [[maybe_unused]] int r) {
+      if constexpr (kHasOffsets) sum += offsets[row + r];
+      simd::store(at, sum);
+    });
   }
 
   template <int Vectors, bool Fetches, int Rows = max_rows(Vectors)>

@@ -20,7 +20,8 @@ struct ByteByByte {
   TILEWRIGHT_INLINE static Words widen(Words b, int part) {
     return simd::as<Words>(simd::as<simd::IntVec>(b << (24 - 8 * part)) >> 24);
   }
-  // The intrinsic, because clang reorders plain integer sums until they no longer fit the registers.
+  // The intrinsic, because clang reorders plain integer sums until they no longer fit the
+  // registers.
   TILEWRIGHT_INLINE static Sum multiply_add(Sum sum, uint32_t a, Words b) {
     return __riscv_vmacc_vx_u32m1(sum, a, b, simd::kLanes);
   }

@@ -41,7 +41,8 @@ class SquareTiles {
     for_each_pair(sums, [&](const Square* pair, int first, int v) {
       to_rows(pair, rows);
 #pragma GCC unroll 4
-      for (int r = 0; r < kSquareSide; ++r) simd::store(c.row(first + r) + v * simd::kLanes, rows[r]);
+      for (int r = 0; r < kSquareSide; ++r)
+        simd::store(c.row(first + r) + v * simd::kLanes, rows[r]);
     });
   }
 

@@ -31,7 +31,8 @@ namespace detail {
 template <int Half, int... Lane>
 TILEWRIGHT_INLINE simd::Words zip(simd::Words a, simd::Words b,
                                   std::integer_sequence<int, Lane...> /*lanes*/) {
-  return __builtin_shufflevector(a, b, (Half * kSquareSide + Lane / 2 + Lane % 2 * simd::kLanes)...);
+  return __builtin_shufflevector(a, b,
+                                 (Half * kSquareSide + Lane / 2 + Lane % 2 * simd::kLanes)...);
 }
 
 // Piece `Index` of a and then of b, where a piece is as long as a square's row.

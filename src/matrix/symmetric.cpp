@@ -15,7 +15,7 @@ namespace {
 
 // A block of c comes from memory once per slice, which this depth hides. The block and its two
 // operands take half of a 1 MiB L2, and 192 rows are whole tiles of 6 and of 32.
-constexpr int kSliceBytes = 1024, kBlock = 192;
+constexpr int kSymmetricSliceBytes = 1024, kBlock = 192;
 
 // Cholesky's diagonal blocks. Their own n^3 / 3 scalar operations are a serial part.
 constexpr int kPivotBlock = 128;
@@ -26,7 +26,7 @@ int block_size(int n, int64_t index) {
   return static_cast<int>(std::min<int64_t>(kBlock, n - index * kBlock));
 }
 
-int depth_of(const Kernel& kernel) { return kSliceBytes / size_of(kernel.operand()); }
+int depth_of(const Kernel& kernel) { return kSymmetricSliceBytes / size_of(kernel.operand()); }
 
 // One slice, as both operands of each block of columns.
 struct Slice {

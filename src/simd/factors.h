@@ -1,7 +1,7 @@
 // The values of A in a register tile, each of which multiplies whole vectors of B.
 //
-// x86 broadcasts each from memory, and RVV multiplies by a scalar register. Arm multiplies by a lane
-// of another vector, so one load serves 16 bytes of them.
+// x86 broadcasts each from memory, and RVV multiplies by a scalar register. Arm multiplies by a
+// lane of another vector, so one load serves 16 bytes of them.
 #pragma once
 
 #include "simd/doubles.h"

@@ -45,8 +45,8 @@ TILEWRIGHT_INLINE void store_first(void* to, V v, int bytes) {
   }
 }
 
-// The lower or the upper half of each word. With its fields moved into place, a half is 2^-112 times
-// its value, subnormal or not: RISC-V never flushes.
+// The lower or the upper half of each word. With its fields moved into place, a half is 2^-112
+// times its value, subnormal or not: RISC-V never flushes.
 TILEWRIGHT_INLINE Vec from_f16_in_words(Words v, int upper) {
   const Words moved = as<Words>(as<IntVec>(v << 16 * (1 - upper)) >> 3) & 0x8FFFE000;
   const auto finite = as<Words>(as<Vec>(moved) * 0x1p112F);

@@ -1,5 +1,5 @@
-// The primitives of simd/generic.h with SVE, at one vector length. The compiler is told that length,
-// and then converts between its own vectors and SVE's sizeless types.
+// The primitives of simd/generic.h with SVE, at one vector length. The compiler is told that
+// length, and then converts between its own vectors and SVE's sizeless types.
 #pragma once
 
 #include <arm_sve.h>

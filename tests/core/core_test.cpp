@@ -69,9 +69,26 @@ TEST(ExactSum, KeepsInfinitiesAndNans) {
 
 TEST(Isa, NamesRoundTrip) {
   for (const Isa isa : kAllIsas) EXPECT_EQ(parse_isa("x", name(isa)), isa);
-  EXPECT_EQ(parse_isa("x", "AVX512_BF16"), Isa::avx512_bf16);
+  EXPECT_EQ(parse_isa("x", "Portable"), Isa::portable);
+  for (const auto& [text, isa] : {std::pair{"AVX512_BF16", Isa::avx512_bf16},
+                                  {"Neon_I8MM", Isa::neon_i8mm},
+                                  {"IME", Isa::ime}}) {
+    if (is_built(isa)) {
+      EXPECT_EQ(parse_isa("x", text), isa);
+    } else {
+      EXPECT_TRUE(is_refused([spelt = text] { parse_isa("x", spelt); }, "must be one of portable"));
+      EXPECT_EQ(isa_for({.max_isa = isa}), Isa::portable);
+    }
+  }
   EXPECT_TRUE(is_refused([] { parse_isa("TILEWRIGHT_ISA", "sse9"); },
                          "TILEWRIGHT_ISA must be one of portable"));
+}
+
+TEST(Isa, ImeNeedsEveryThreadOnACoreThatHasIt) {
+  const Cpu k1{.levels = bit_of(Isa::rvv256) | bit_of(Isa::ime), .cores_with_ime = 4};
+  EXPECT_EQ(common_to(k1, std::array{0, 1, 2, 3}).levels, k1.levels);
+  EXPECT_EQ(common_to(k1, std::array{4, 0}).levels, bit_of(Isa::rvv256));
+  EXPECT_EQ(common_to(k1, {}).levels, bit_of(Isa::rvv256));
 }
 
 TEST(Isa, ACapGivesASupportedLevelAtOrBelowIt) {

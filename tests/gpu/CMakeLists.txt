@@ -23,7 +23,7 @@ function(tilewright_emulated_objects target)
   target_include_directories(${target} BEFORE PRIVATE ${emulator})
   # Every access is a call, so -O3 would only take longer to compile. The other warnings are of
   # `#pragma unroll`, and of a .cu file's own types, which g++ takes for a header's.
-  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O2> -ffp-contract=off
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O2>
     -Wno-unknown-pragmas $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 endfunction()
 

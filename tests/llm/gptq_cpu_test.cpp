@@ -1,11 +1,17 @@
 #include "llm/gptq_case.h"
+#include "support/levels.h"
 
 namespace tilewright::gptq {
 namespace {
 
-INSTANTIATE_TEST_SUITE_P(Level, Gptq,
-                         testing::Values(Site{"portable", Isa::portable}, Site{"avx2", Isa::avx2},
-                                         Site{"avx512", Isa::avx512}),
+std::vector<Site> sites() {
+  std::vector<Site> all(test::kWidths.size());
+  std::ranges::transform(test::kWidths, all.begin(),
+                         [](Isa isa) { return Site{std::string(name(isa)), isa}; });
+  return all;
+}
+
+INSTANTIATE_TEST_SUITE_P(Level, Gptq, testing::ValuesIn(sites()),
                          testing::PrintToStringParamName());
 
 }  // namespace

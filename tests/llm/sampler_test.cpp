@@ -83,7 +83,7 @@ TEST_P(Draws, TheCapHidesNoOverflow) {
   EXPECT_FALSE(stages().all_finite(row.data(), 4));
 }
 
-TILEWRIGHT_TEST_ON((std::array{Isa::portable, Isa::avx2, Isa::avx512}), Draws);
+TILEWRIGHT_TEST_ON(test::kWidths, Draws);
 
 }  // namespace
 }  // namespace tilewright::llm

@@ -248,8 +248,7 @@ TEST_P(Dense, LargeSolves) {
   check_solves(830, 2, Order::columns);  // halved at least once with up to 2 MiB of L2
 }
 
-constexpr std::array kWidths{Isa::portable, Isa::avx2, Isa::avx512};
-TILEWRIGHT_TEST_ON(kWidths, Dense);
+TILEWRIGHT_TEST_ON(test::kWidths, Dense);
 
 }  // namespace
 }  // namespace tilewright::matrix

@@ -94,8 +94,19 @@ TEST_P(BlockProduct, ConvertsAsTheScalarCodeDoes) {
   }
 }
 
+TEST_P(BlockProduct, RoundsFloatsOutsideTheRangeOfHalves) {
+  std::array values{65504.F,   65519.99F,    65520.F,      -65536.F,    1e9F,      -3e38F,
+                    HUGE_VALF, -0.F,         0x1p-25F,     0x1.01p-25F, -0x3p-25F, 1e-30F,
+                    0x1p-14F,  0x1.FFCp-15F, 0x1.FF8p-15F, 1.F};
+  Buffer got(DType::f16, {1, values.size()}), expected = got;
+  Kernel(DType::f32, GetParam())
+      .store_c({values.data(), 0}, Form::plain, 1, values.size(), rows_of(got));
+  for (size_t i = 0; i < values.size(); ++i) expected.set(i, values[i]);
+  EXPECT_TRUE(got == expected);
+}
+
 TEST_P(BlockProduct, LimitLoopsCountTheirWork) {
-  for (const DType dtype : {DType::f64, DType::f32, DType::bf16}) {
+  for (const DType dtype : {DType::f64, DType::f32, DType::bf16, DType::i8}) {
     const double flops = run_peak_loop(dtype, 2, context(1));
     EXPECT_GT(flops, 0);
     EXPECT_EQ(run_peak_loop(dtype, 4, context(2)), 4 * flops);
@@ -103,7 +114,7 @@ TEST_P(BlockProduct, LimitLoopsCountTheirWork) {
   EXPECT_EQ(run_read_loop(std::vector<float>(1024 + 5), 3, context()), 3 * 4096);
 }
 
-TILEWRIGHT_TEST_ON(test::kFloatLevels, BlockProduct);
+TILEWRIGHT_TEST_ON(kAllIsas, BlockProduct);
 
 }  // namespace
 }  // namespace tilewright::matrix

@@ -1,4 +1,4 @@
-// The products whose B stays int8 or bf16.
+// The products whose B stays int8, bf16 or f16.
 #include <cstring>
 
 #include "matrix/kernel.h"
@@ -44,7 +44,7 @@ class WeightProduct : public test::OnLevel {
     return result;
   }
 
-  // With whole numbers, bf16's sums are exact too.
+  // With whole numbers, the floats' sums are exact too.
   static void check(DType dtype, Shape shape, const std::function<int(std::mt19937&)>& draw) {
     std::mt19937 random(7);
     test::Matrix a(random, dtype, shape.m, shape.k, Form::plain);
@@ -60,7 +60,7 @@ class WeightProduct : public test::OnLevel {
 };
 
 TEST_P(WeightProduct, IsExact) {
-  for (const DType dtype : {DType::i8, DType::bf16}) {
+  for (const DType dtype : {DType::i8, DType::bf16, DType::f16}) {
     for (const Shape shape : {Shape{1, 129, 1},
                               {2, 64, 3},
                               {3, 65, 4},
@@ -82,6 +82,25 @@ TEST_P(WeightProduct, DoesNotSaturateAtTheExtremes) {
       check(DType::i8, {rows, 2, 520}, [=](std::mt19937&) { return value; });
     check(DType::i8, {rows, 9, 64},
           [](std::mt19937& random) { return random() % 2 == 0 ? 127 : -128; });
+  }
+}
+
+// Longer than the stretch of B that the square tiles interleave at a time.
+TEST_P(WeightProduct, IsExactOverLongRows) {
+  for (const DType dtype : {DType::i8, DType::bf16})
+    check(dtype, {13, 18, 1050}, [](std::mt19937& random) { return test::uniform(random, -9, 9); });
+}
+
+// Few rows take other instructions than many do.
+TEST_P(WeightProduct, ARowDoesNotDependOnTheOthers) {
+  for (const DType dtype : {DType::bf16, DType::f16}) {
+    std::mt19937 first(8), second(8);
+    const test::Matrix many(first, dtype, 13, 530, Form::plain),
+        one(second, dtype, 1, 530, Form::plain);
+    const test::Matrix b(first, dtype, 530, 17, Form::transposed);
+    std::vector<double> top = twice(many, b);
+    top.resize(17);
+    EXPECT_EQ(twice(one, b), top) << name(dtype);
   }
 }
 

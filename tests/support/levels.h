@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <string>
+#include <vector>
 
 #include "core/cpu.h"
 
@@ -28,9 +29,23 @@ inline std::string level_label(const testing::TestParamInfo<Isa>& info) {
   return label;
 }
 
-// The VNNI levels differ from those below them only in integer products.
-inline constexpr std::array kFloatLevels{Isa::portable, Isa::avx2, Isa::avx512, Isa::avx512_bf16,
-                                         Isa::amx};
+// Those of this architecture.
+inline std::vector<Isa> built(std::vector<Isa> levels) {
+  std::erase_if(levels, [](Isa isa) { return !is_built(isa); });
+  return levels;
+}
+
+inline std::vector<Isa> with(std::vector<Isa> levels, const std::vector<Isa>& more) {
+  std::ranges::copy(built(more), std::back_inserter(levels));
+  return levels;
+}
+
+// The levels that have copies of their own: of the stages, of those that write bf16, and of those
+// and the floating products. The others differ from one below them only in integer products.
+inline const auto kWidths =
+    built({Isa::portable, Isa::avx2, Isa::avx512, Isa::sve256, Isa::rvv128, Isa::rvv256});
+inline const auto kBf16Levels = with(kWidths, {Isa::avx512_bf16, Isa::neon_i8mm});
+inline const auto kFloatLevels = with(kBf16Levels, {Isa::amx});
 
 #define TILEWRIGHT_TEST_ON(levels, suite) \
   INSTANTIATE_TEST_SUITE_P(Level, suite, testing::ValuesIn(levels), test::level_label)

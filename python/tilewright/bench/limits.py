@@ -10,6 +10,9 @@ from tilewright import _core
 
 _PEAK_ROUNDS = 500_000  # 2 to 10 ms: long enough for the clock to settle
 _READ_BYTES = 64 << 20  # at least, a run: small buffers are read many times over
+# Of the levels with a matrix unit: the level without it, and the types that it takes.
+_BELOW_TILES = {"amx": "avx512-bf16", "ime": "rvv256"}
+_TILE_TYPES = {"amx": ("bfloat16", "int8"), "ime": ("int8",)}
 
 
 @dataclass(frozen=True)
@@ -39,12 +42,13 @@ class Limit:
 
 def vector_peak(dtype: str) -> Load:
     """The fastest vector multiply-add for a type. For bfloat16 that may be the float32 one."""
-    run = partial(_core.peak_loop, dtype, _PEAK_ROUNDS, {"max_isa": "avx512-bf16"})
+    isa = _core.describe()["isa"]
+    run = partial(_core.peak_loop, dtype, _PEAK_ROUNDS, {"max_isa": _BELOW_TILES.get(isa, isa)})
     return Load.of(f"{dtype} peak", run)
 
 
 def tile_peak(dtype: str) -> Load | None:
-    if dtype in ("float64", "float32", "float16") or _core.describe()["isa"] != "amx":
+    if dtype not in _TILE_TYPES.get(_core.describe()["isa"], ()):
         return None
     return Load.of(f"{dtype} tile peak", partial(_core.peak_loop, dtype, _PEAK_ROUNDS, {}))
 

@@ -23,35 +23,35 @@ using matrix::BlockC;
 using matrix::Form;
 using matrix::Kernel;
 
-constexpr Checker check("round_weights");
+constexpr Checker check_rounding("round_weights");
 // Of the earlier errors, 128 KiB: it stays in L2 while a block of U passes.
 constexpr int kSlice = 256;
 
 Problem validate(const ConstTensor& weights, const Rounded& outputs,
                  const RoundingOptions& options) {
-  const Array w = check.input("weights", weights, kFloats, {{"N"}, {"K"}});
+  const Array w = check_rounding.input("weights", weights, kFloats, {{"N"}, {"K"}});
   const int64_t inputs = w.shape[1], group = options.group_size;
-  check.that(inputs >= 1 && inputs <= 1 << 24, "weights must have K in [1, 2^24], got shape ",
-             w.shape);
-  check.that(group >= 1 && inputs % group == 0, "group_size must divide K = ", inputs, ", got ",
-             group);
+  check_rounding.that(inputs >= 1 && inputs <= 1 << 24,
+                      "weights must have K in [1, 2^24], got shape ", w.shape);
+  check_rounding.that(group >= 1 && inputs % group == 0, "group_size must divide K = ", inputs,
+                      ", got ", group);
   if (const Factor* factor = options.factor) {
-    check.that(factor->size() == inputs && factor->group_size() == group,
-               "the factor must be for K = ", inputs, " in groups of ", group, ", got ",
-               factor->size(), " in groups of ", factor->group_size());
-    check.that(factor->device().kind == options.device.kind &&
-                   factor->device().index == options.device.index,
-               "the factor must be on ", options.device, ", got ", factor->device());
+    check_rounding.that(factor->size() == inputs && factor->group_size() == group,
+                        "the factor must be for K = ", inputs, " in groups of ", group, ", got ",
+                        factor->size(), " in groups of ", factor->group_size());
+    check_rounding.that(factor->device().kind == options.device.kind &&
+                            factor->device().index == options.device.index,
+                        "the factor must be on ", options.device, ", got ", factor->device());
   }
   const Axis rows{"N", w.shape[0]}, groups{"K / G", inputs / group};
   Problem problem{w,
-                  check.output("matrix", outputs.matrix, {DType::i32},
-                               {rows, {"ceil(K / 8)", ceil_div(inputs, kCodesPerWord)}}),
-                  check.output("scales", outputs.scales, kFloats, {rows, groups}),
+                  check_rounding.output("matrix", outputs.matrix, {DType::i32},
+                                        {rows, {"ceil(K / 8)", ceil_div(inputs, kCodesPerWord)}}),
+                  check_rounding.output("scales", outputs.scales, kFloats, {rows, groups}),
                   {},
                   options};
   if (outputs.zeros)
-    problem.zeros = check.output("zeros", *outputs.zeros, {DType::i8}, {rows, groups});
+    problem.zeros = check_rounding.output("zeros", *outputs.zeros, {DType::i8}, {rows, groups});
   return problem;
 }
 
@@ -190,7 +190,7 @@ bool round_on_cpu(const Problem& problem, const Context& context) {
 }
 
 bool round_on_gpu(const Problem& problem, const Context& context) {
-  gpu::Call call = call_on(problem.options.device, check, context);
+  gpu::Call call = call_on(problem.options.device, check_rounding, context);
   return TILEWRIGHT_FROM_CUDA(tilewright_cuda_gptq_round)(problem, call);
 }
 
@@ -201,7 +201,7 @@ void round_weights(const ConstTensor& weights, const Rounded& outputs,
   const Problem problem = validate(weights, outputs, options);
   const bool is_finite =
       is_gpu(options.device) ? round_on_gpu(problem, context) : round_on_cpu(problem, context);
-  check.that(is_finite, "weights must be finite, got a NaN or an infinity");
+  check_rounding.that(is_finite, "weights must be finite, got a NaN or an infinity");
 }
 
 // Beside W's rows, those of C and of a block; for each group a grid in f32 and as it is stored. The

@@ -6,8 +6,8 @@ namespace tilewright::attention {
 namespace {
 
 // Lone tokens are cut until a call has about this many blocks, four to each multiprocessor of an
-// H100. Parts grow by a page of keys, and one warp merges at most kMaxParts of them.
-constexpr int kLoneBlocks = 512, kMaxParts = 128;
+// H100. Parts grow by a page of keys, and one warp merges at most kMaxGpuParts of them.
+constexpr int kLoneBlocks = 512, kMaxGpuParts = 128;
 
 // Adds a segment's tasks, given one that has all its rows.
 class Cutter {
@@ -15,7 +15,7 @@ class Cutter {
   Cutter(GpuPlan& plan, const CacheLayer& cache, int group, int64_t lone_tokens)
       : plan_(plan), cache_(cache), group_(group) {
     const int64_t blocks = lone_tokens * cache.heads * ceil_div(group, kWarpRows);
-    most_parts_ = std::clamp(static_cast<int>(kLoneBlocks / greater(blocks, 1)), 1, kMaxParts);
+    most_parts_ = std::clamp(static_cast<int>(kLoneBlocks / greater(blocks, 1)), 1, kMaxGpuParts);
   }
 
   // The last rows see the most keys, so they go first.

@@ -17,7 +17,7 @@ constexpr int kLinesAlong = 8, kLinesAcross = 256;
 constexpr int64_t kExactSumLength = int64_t{1} << 22;
 
 // A value takes about as long to measure as this many flops.
-constexpr double kFlopsPerValue = 64;
+constexpr double kFlopsPerMeasuredValue = 64;
 
 int lines_per_task(Lines values) { return runs_along_k(values) ? kLinesAlong : kLinesAcross; }
 
@@ -64,7 +64,7 @@ Operands measure(const Problem& problem, const Context& context) {
   };
   const double values =
       static_cast<double>(problem.m() + problem.n()) * static_cast<double>(problem.k());
-  parallel(threads_for(context, kFlopsPerValue * values), [&](Team /*team*/) {
+  parallel(threads_for(context, kFlopsPerMeasuredValue * values), [&](Team /*team*/) {
     const simd::StandardArithmetic arithmetic;
     run(of_b, operands.b);  // usually the larger tasks
     run(of_a, operands.a);

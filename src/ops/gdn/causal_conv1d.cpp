@@ -7,7 +7,6 @@ namespace tilewright {
 namespace gdn {
 namespace {
 
-constexpr auto kAnyStrides = LastAxis::strided;
 constexpr int64_t kMaxWidth = 1024;  // of the window and the state; models use 2 to 4
 
 Checker checker_for(const CausalConvInputs& in) {
@@ -28,12 +27,12 @@ void add_states(const Checker& check, const CausalConvInputs& in, const CausalCo
   };
   if (in.initial_states) {
     problem.initial_states = check.input("initial_states", *in.initial_states, {problem.x.dtype},
-                                         {rows, channels, kept}, kAnyStrides);
+                                         {rows, channels, kept}, LastAxis::strided);
     adopt("initial_states", problem.initial_states->shape);
   }
   if (out.final_states) {
     problem.final_states = check.output("final_states", *out.final_states, {problem.x.dtype},
-                                        {rows, channels, kept}, kAnyStrides);
+                                        {rows, channels, kept}, LastAxis::strided);
     adopt("final_states", problem.final_states->shape);
   }
   if (in.state_indices) {
@@ -58,14 +57,15 @@ void check_overlaps(const Checker& check, const ConvProblem& p) {
 ConvProblem validate(const CausalConvInputs& in, const CausalConvOutputs& out,
                      const CausalConvOptions& options) {
   const Checker check = checker_for(in);
-  const Array x = check.input("x", in.x, kFloats, {{"B"}, {"C"}, {"T"}}, kAnyStrides);
+  const Array x = check.input("x", in.x, kFloats, {{"B"}, {"C"}, {"T"}}, LastAxis::strided);
   const Axis channels{"C", x.shape[1]};
-  const Array weight = check.input("weight", in.weight, kFloats, {channels, {"W"}}, kAnyStrides);
+  const Array weight =
+      check.input("weight", in.weight, kFloats, {channels, {"W"}}, LastAxis::strided);
   check.that(weight.shape[1] >= 1 && weight.shape[1] <= kMaxWidth, "weight must have W in [1, ",
              kMaxWidth, "], got shape ", weight.shape);
-  ConvProblem problem{x, weight, check.output_like("y", out.y, x, kAnyStrides),
+  ConvProblem problem{x, weight, check.output_like("y", out.y, x, LastAxis::strided),
                       check_batch(check, x.shape[0], x.shape[2], in.cu_seqlens), options};
-  if (in.bias) problem.bias = check.input("bias", *in.bias, kFloats, {channels}, kAnyStrides);
+  if (in.bias) problem.bias = check.input("bias", *in.bias, kFloats, {channels}, LastAxis::strided);
   add_states(check, in, out, problem);
   problem.sequences = read_sequences(check, problem.batch);
   check_overlaps(check, problem);

@@ -9,7 +9,6 @@ namespace tilewright {
 namespace gdn {
 namespace {
 
-constexpr auto kAnyStrides = LastAxis::strided;
 constexpr int64_t kMaxHeadSize = 1 << 16;  // so that offsets within a state's strip fit an int
 
 Checker checker_for(const DeltaRuleInputs& in) {
@@ -20,11 +19,12 @@ void add_gates(const Checker& check, const DeltaRuleInputs& in, RuleProblem& pro
   const Dims& v = problem.v.shape;
   const Checker::Shape per_token = {{"B", v[0]}, {"T", v[1]}, {"Hv", v[2]}};
   const Checker::Shape per_head = {{"Hv", v[2]}};
-  if (in.g) problem.g = check.input("g", *in.g, kFloats, per_token, kAnyStrides);
-  if (in.beta) problem.beta = check.input("beta", *in.beta, kFloats, per_token, kAnyStrides);
-  if (in.a_log) problem.a_log = check.input("A_log", *in.a_log, kFloats, per_head, kAnyStrides);
+  if (in.g) problem.g = check.input("g", *in.g, kFloats, per_token, LastAxis::strided);
+  if (in.beta) problem.beta = check.input("beta", *in.beta, kFloats, per_token, LastAxis::strided);
+  if (in.a_log)
+    problem.a_log = check.input("A_log", *in.a_log, kFloats, per_head, LastAxis::strided);
   if (in.dt_bias)
-    problem.dt_bias = check.input("dt_bias", *in.dt_bias, kFloats, per_head, kAnyStrides);
+    problem.dt_bias = check.input("dt_bias", *in.dt_bias, kFloats, per_head, LastAxis::strided);
   check.that(!in.a_log || in.g, "A_log needs g, got none");
   check.that(!in.dt_bias || in.a_log, "dt_bias needs A_log, got none");
   check.that(!problem.options.beta_sigmoid || in.beta, "the sigmoid of beta needs beta, got none");
@@ -37,17 +37,17 @@ void add_states(const Checker& check, const DeltaRuleInputs& in, const DeltaRule
   Axis rows = in.state_indices ? Axis{"slots"} : n;
   if (in.initial_state) {
     problem.initial_state = check.input("initial_state", *in.initial_state, {DType::f32},
-                                        {rows, heads, dk, dv}, kAnyStrides);
+                                        {rows, heads, dk, dv}, LastAxis::strided);
     rows.size = problem.initial_state->shape[0];
   }
   if (out.final_state) {
     problem.final_state = check.output("final_state", *out.final_state, {DType::f32},
-                                       {rows, heads, dk, dv}, kAnyStrides);
+                                       {rows, heads, dk, dv}, LastAxis::strided);
     rows.size = problem.final_state->shape[0];
   }
   if (out.last_states) {
     problem.last_states = check.output("last_states", *out.last_states, {DType::f32},
-                                       {n, {"K"}, heads, dk, dv}, kAnyStrides);
+                                       {n, {"K"}, heads, dk, dv}, LastAxis::strided);
   }
   if (in.state_indices) {
     check.that(in.initial_state || out.final_state, "state_indices needs a pool, got no state");
@@ -83,11 +83,14 @@ void check_overlaps(const Checker& check, const RuleProblem& p) {
 RuleProblem validate(const DeltaRuleInputs& in, const DeltaRuleOutputs& out,
                      const DeltaRuleOptions& options) {
   const Checker check = checker_for(in);
-  const Array q = check.input("q", in.q, kFloats, {{"B"}, {"T"}, {"Hq"}, {"dk"}}, kAnyStrides);
+  const Array q =
+      check.input("q", in.q, kFloats, {{"B"}, {"T"}, {"Hq"}, {"dk"}}, LastAxis::strided);
   const Axis batch{"B", q.shape[0]}, tokens{"T", q.shape[1]};
-  const Array k = check.input("k", in.k, {q.dtype},
-                              {batch, tokens, {"Hq", q.shape[2]}, {"dk", q.shape[3]}}, kAnyStrides);
-  const Array v = check.input("v", in.v, {q.dtype}, {batch, tokens, {"Hv"}, {"dv"}}, kAnyStrides);
+  const Array k =
+      check.input("k", in.k, {q.dtype}, {batch, tokens, {"Hq", q.shape[2]}, {"dk", q.shape[3]}},
+                  LastAxis::strided);
+  const Array v =
+      check.input("v", in.v, {q.dtype}, {batch, tokens, {"Hv"}, {"dv"}}, LastAxis::strided);
   check.that(q.shape[2] > 0 && v.shape[2] % q.shape[2] == 0, "v must have a multiple of q's ",
              q.shape[2], " heads, got shape ", v.shape);
   check.that(q.shape[3] >= 1 && q.shape[3] <= kMaxHeadSize, "q must have dk in [1, ", kMaxHeadSize,
@@ -97,7 +100,7 @@ RuleProblem validate(const DeltaRuleInputs& in, const DeltaRuleOutputs& out,
   RuleProblem problem{q,
                       k,
                       v,
-                      check.output_like("o", out.o, v, kAnyStrides),
+                      check.output_like("o", out.o, v, LastAxis::strided),
                       check_batch(check, batch.size, tokens.size, in.cu_seqlens),
                       options};
   const double scale = options.scale.value_or(1 / std::sqrt(problem.dk()));

@@ -10,7 +10,7 @@
 namespace tilewright {
 namespace {
 
-constexpr Checker check("quantize_int8");
+constexpr Checker check_int8("quantize_int8");
 constexpr int kRowsPerTask = 64;
 
 // Two axes are three with one matrix.
@@ -27,18 +27,19 @@ A with_matrices(A array, int rank) {
 void quantize_int8(const QuantizeInputs& inputs, const QuantizeOutputs& outputs,
                    const Context& context) {
   const bool stacked = inputs.w.shape.size() > 2;
-  const Array given = stacked ? check.input("w", inputs.w, kFloats, {{"E"}, {"rows"}, {"columns"}})
-                              : check.input("w", inputs.w, kFloats, {{"rows"}, {"columns"}});
+  const Array given = stacked
+                          ? check_int8.input("w", inputs.w, kFloats, {{"E"}, {"rows"}, {"columns"}})
+                          : check_int8.input("w", inputs.w, kFloats, {{"rows"}, {"columns"}});
   const Array w = with_matrices(given, 3);
-  check.that(w.shape[2] >= 1 && w.shape[2] < moe::kMaxWidth, "w must have columns in [1, ",
-             moe::kMaxWidth, "), got shape ", given.shape);
+  check_int8.that(w.shape[2] >= 1 && w.shape[2] < moe::kMaxWidth, "w must have columns in [1, ",
+                  moe::kMaxWidth, "), got shape ", given.shape);
   const int64_t rows = w.shape[1], total = w.shape[0] * rows;
   const auto cols = static_cast<int>(w.shape[2]);
   const Dims scale_shape = stacked ? Dims{w.shape[0], rows} : Dims{rows};
   const auto q =
-      with_matrices(check.output_like("q", outputs.q, {{}, DType::i8, given.shape, {}}), 3);
+      with_matrices(check_int8.output_like("q", outputs.q, {{}, DType::i8, given.shape, {}}), 3);
   const auto scales = with_matrices(
-      check.output_like("scales", outputs.scales, {{}, DType::f32, scale_shape, {}}), 2);
+      check_int8.output_like("scales", outputs.scales, {{}, DType::f32, scale_shape, {}}), 2);
 
   const matrix::Kernel kernel(DType::f32, isa_for(context));
   const auto& stages = table_for_bf16<moe::ExpertStages>(isa_for(context));
@@ -65,9 +66,9 @@ void quantize_int8(const QuantizeInputs& inputs, const QuantizeOutputs& outputs,
     });
   });
   for (int64_t i = 0; i < total; ++i) {
-    check.that(std::isfinite(scales.real(i / rows, i % rows)),
-               "w must be finite, got a NaN or an infinity in row ", i % rows, " of matrix ",
-               i / rows);
+    check_int8.that(std::isfinite(scales.real(i / rows, i % rows)),
+                    "w must be finite, got a NaN or an infinity in row ", i % rows, " of matrix ",
+                    i / rows);
   }
 }
 

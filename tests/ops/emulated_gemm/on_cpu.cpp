@@ -3,9 +3,11 @@
 
 namespace tilewright::emulation {
 
-// The two VNNI widths have stages of their own, and avx512-bf16 has none.
+// Only avx512-bf16 has neither stages nor an int8 product of its own.
 std::vector<Target> targets() {
-  return {Isa::portable, Isa::avx2, Isa::avx2_vnni, Isa::avx512, Isa::avx512_vnni, Isa::amx};
+  std::vector<Target> levels(kAllIsas.begin(), kAllIsas.end());
+  std::erase(levels, Isa::avx512_bf16);
+  return levels;
 }
 
 Context context_for(Target target, int threads) { return {.threads = threads, .max_isa = target}; }

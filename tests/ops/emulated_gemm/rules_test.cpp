@@ -106,7 +106,7 @@ TEST_P(Rules, ExtremeScalesIgnoreTheCallersModes) {
   EXPECT_TRUE(operands.keeps_guarantee(result));
   EXPECT_TRUE(std::isinf(result.c[24]));
 
-  const simd::FlushToZero flush;
+  [[maybe_unused]] const simd::FlushToZero flush;
   std::fesetround(FE_UPWARD);
   const Buffer c = operands.run({}, context()).c;
   EXPECT_EQ(std::fegetround(), FE_UPWARD);

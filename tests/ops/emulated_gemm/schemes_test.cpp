@@ -110,6 +110,28 @@ TEST_P(Schemes, LargeKIsBeyondInt32) {
     EXPECT_TRUE(operands.is_correctly_rounded(operands.run(options, context()).c));
 }
 
+// The digests are those of an x86 CPU. Nothing in the operands depends on a library or on rounding.
+TEST_P(Schemes, HaveTheSameBitsOnEveryArchitecture) {
+  std::mt19937_64 random(5);
+  const auto draw = [&](int64_t, int64_t) {
+    const uint64_t bits = random();
+    return std::ldexp(static_cast<double>(static_cast<int64_t>(bits) >> 11), -52 - bits % 7);
+  };
+  const Case operands(13, 19, 70, draw, draw);
+  const std::pair<Options, uint64_t> cases[] = {{{}, 1},
+                                                {{crt, 9}, 2},
+                                                {{slices, 3}, 3},
+                                                {{classic, 3}, 4},
+                                                {{.terms = 12, .alpha = 0.3}, 5}};
+  for (const auto& [options, expected] : cases) {
+    const Result result = operands.run(options, context());
+    auto digest = static_cast<uint64_t>(result.info.terms);
+    for (const double x : result.c.values())
+      digest = digest * 0x100000001B3 + std::bit_cast<uint64_t>(x);
+    EXPECT_EQ(digest, expected) << "scheme " << static_cast<int>(options.scheme);
+  }
+}
+
 TEST_P(Schemes, PermutingKKeepsTheBits) {
   const Case operands = Case::log_normal(3, 5, 70, 2);
   std::vector<int64_t> order(operands.k());

@@ -19,10 +19,8 @@ std::string label(const testing::TestParamInfo<Place>& info) {
   return level_label({*info.param.level, info.index});
 }
 
-constexpr std::array kConvLevels{Isa::portable, Isa::avx2, Isa::avx512, Isa::avx512_bf16};
-
 INSTANTIATE_TEST_SUITE_P(Level, DeltaRule, on_levels(kFloatLevels), label);
-INSTANTIATE_TEST_SUITE_P(Level, CausalConv, on_levels(kConvLevels), label);
+INSTANTIATE_TEST_SUITE_P(Level, CausalConv, on_levels(kBf16Levels), label);
 
 TEST(DeltaRulePlan, SplitsAHeadOnlyForIdleThreads) {
   const auto tasks = [](int64_t heads, int threads) {

@@ -60,7 +60,7 @@ TEST_P(MoeRouting, ALargeBiasKeepsTinyScores) {
   EXPECT_TRUE(is_close(weights, Values{1 / (1 + std::exp(-1)), 1 / (1 + std::exp(1))}, 1e-5));
 }
 
-TILEWRIGHT_TEST_ON((std::array{Isa::portable, Isa::avx2, Isa::avx512}), MoeRouting);
+TILEWRIGHT_TEST_ON(test::kWidths, MoeRouting);
 
 testing::AssertionResult refuses(const std::function<void(MoeCase&)>& spoil,
                                  std::string_view text) {

@@ -6,14 +6,11 @@
 namespace tilewright::test {
 namespace {
 
-// The VNNI and tile levels run the stages of the levels below them.
-constexpr std::array kLevels{Isa::portable, Isa::avx2, Isa::avx512, Isa::avx512_bf16};
-
 NormBackend backend_at(Isa level) { return {level_label({level, 0}), level}; }
 
 std::vector<NormBackend> backends() {
-  std::vector<NormBackend> all(kLevels.size());
-  std::ranges::transform(kLevels, all.begin(), backend_at);
+  std::vector<NormBackend> all(test::kBf16Levels.size());
+  std::ranges::transform(test::kBf16Levels, all.begin(), backend_at);
   return all;
 }
 
@@ -50,7 +47,7 @@ TEST_P(RmsNormStage, BypassingTheCacheGivesTheSameBits) {
   }
 }
 
-TILEWRIGHT_TEST_ON(kLevels, RmsNormStage);
+TILEWRIGHT_TEST_ON(test::kBf16Levels, RmsNormStage);
 
 }  // namespace
 }  // namespace tilewright::test

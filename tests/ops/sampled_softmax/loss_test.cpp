@@ -77,7 +77,7 @@ TEST_P(SampledSoftmax, NamesAnIdOutsideTheTable) {
   EXPECT_TRUE(test::is_refused([&] { call.run(context()); }, "positives[1] must be in [0, 9)"));
 }
 
-TILEWRIGHT_TEST_ON((std::array{Isa::portable, Isa::avx2, Isa::avx512}), SampledSoftmax);
+TILEWRIGHT_TEST_ON(test::kWidths, SampledSoftmax);
 
 }  // namespace
 }  // namespace tilewright::sampled_softmax

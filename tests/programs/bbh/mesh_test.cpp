@@ -132,7 +132,7 @@ TEST_P(Mesh, AStepIsTheClassicalRungeKuttaMethodInsideAFrozenLayer) {
   EXPECT_EQ(*grid.at(0, 0, 13, kBetaField + 3), 1e-3);
 }
 
-TILEWRIGHT_TEST_ON(kWidths, Mesh);
+TILEWRIGHT_TEST_ON(test::kWidths, Mesh);
 
 }  // namespace
 }  // namespace tilewright::bbh

@@ -1,14 +1,11 @@
 // What the tests of the black-hole program share.
 #pragma once
 
-#include <array>
-
 #include "bbh/mesh/level.h"
+#include "programs/bbh/cells.h"
 #include "support/levels.h"
 
 namespace tilewright::bbh {
-
-inline constexpr std::array kWidths{Isa::portable, Isa::avx2, Isa::avx512};
 
 class OnWidth : public test::OnLevel {
  protected:
@@ -24,13 +21,5 @@ class OnWidth : public test::OnLevel {
     return level;
   }
 };
-
-void for_each_cell(const Box& box, const auto& visit) {
-  for (int k = box.lo[2]; k < box.hi[2]; ++k) {
-    for (int j = box.lo[1]; j < box.hi[1]; ++j) {
-      for (int i = box.lo[0]; i < box.hi[0]; ++i) visit(i, j, k);
-    }
-  }
-}
 
 }  // namespace tilewright::bbh

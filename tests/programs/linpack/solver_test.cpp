@@ -192,8 +192,7 @@ TEST_P(Linpack, FindsTheFirstLargestEntry) {
   }
 }
 
-constexpr std::array kWidths{Isa::portable, Isa::avx2, Isa::avx512};
-TILEWRIGHT_TEST_ON(kWidths, Linpack);
+TILEWRIGHT_TEST_ON(test::kWidths, Linpack);
 
 TEST(Conformance, HplsSystemAndSolution) {
   const auto files = test::read_vectors("hpl");

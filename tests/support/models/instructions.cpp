@@ -54,6 +54,16 @@ uint32_t dot_bytes(uint32_t sum, uint32_t unsigned_bytes, uint32_t signed_bytes)
   return sum;
 }
 
+void add_byte_square(void* sums, const void* rows, const void* cols) {
+  std::array<uint32_t, 16> c{};
+  std::memcpy(c.data(), sums, sizeof c);
+  const auto *a = static_cast<const std::int8_t*>(rows), *b = static_cast<const std::int8_t*>(cols);
+  for (int e = 0; e < 16; ++e) {
+    for (int k = 0; k < 8; ++k) c[e] += a[e / 4 * 8 + k] * b[e % 4 * 8 + k];
+  }
+  std::memcpy(sums, c.data(), sizeof c);
+}
+
 TileUnit& TileUnit::of_thread() {
   thread_local TileUnit unit;
   return unit;

@@ -21,6 +21,9 @@ float dot_bf16_tile(float sum, const uint32_t* a, const uint32_t* b, int words);
 // One lane of vpdpbusd.
 uint32_t dot_bytes(uint32_t sum, uint32_t unsigned_bytes, uint32_t signed_bytes);
 
+// vmadot with e8, m1 and vl = 32, on signed bytes: 16 int32 sums, and two operands of 32 bytes.
+void add_byte_square(void* sums, const void* rows, const void* cols);
+
 // A thread's AMX state. It aborts wherever the hardware would fault.
 class TileUnit {
  public:

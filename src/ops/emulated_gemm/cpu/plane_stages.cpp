@@ -21,7 +21,7 @@ using simd::Quads;
 using Int8Product = matrix::Int8Step;
 
 constexpr bool kBytesOfA = Int8Product::kA == DType::i8;  // or else pairs of bytes
-constexpr int kChunk = 4 * kLanes;  // values along k that are packed together
+constexpr int kChunk = 4 * kLanes;                        // values along k that are packed together
 
 // Which of a chunk's values is number `place` in word `word` of B. That follows from how A is
 // packed: as one vector of bytes, or as two of pairs.

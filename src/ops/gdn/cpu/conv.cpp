@@ -26,9 +26,9 @@ constexpr int kDirectTokens = 1 << 20;  // a call of the stage counts them in an
 // A token of one channel costs as much as this many flops of a block product.
 constexpr double kFlopsPerElement = 64;
 
-class Worker {
+class ConvWorker {
  public:
-  Worker(Arena& arena, const ConvProblem& problem, Isa isa, int band, bool direct)
+  ConvWorker(Arena& arena, const ConvProblem& problem, Isa isa, int band, bool direct)
       : problem_(problem),
         stages_(table_for_bf16<ConvStages>(isa)),
         mover_(isa),
@@ -120,12 +120,12 @@ void run(const ConvProblem& problem, const Context& context) {
   const int64_t share = round_up(ceil_div(x[1], threads), matrix::kPadding);
   const auto band = static_cast<int>(
       std::clamp<int64_t>(share, kStridedBand, direct ? kDenseBand : kStridedBand));
-  const Scratch scratch(context, 0, bytes_for<Worker>(problem, isa, band, direct), threads);
+  const Scratch scratch(context, 0, bytes_for<ConvWorker>(problem, isa, band, direct), threads);
   TaskQueue tasks(ceil_div(x[1], band) * sequences);
   parallel(threads, [&](Team team) {
     [[maybe_unused]] const simd::FlushToZero flush;
     Arena arena = scratch.of_worker(team.worker);
-    Worker worker(arena, problem, isa, band, direct);
+    ConvWorker worker(arena, problem, isa, band, direct);
     tasks.drain(
         [&](int64_t task) { worker.run(problem.sequences[task % sequences], task / sequences); });
   });

@@ -13,9 +13,9 @@ namespace {
 using matrix::BlockC;
 using matrix::Kernel;
 
-class Worker {
+class RuleWorker {
  public:
-  Worker(Arena& arena, const Backend& backend)
+  RuleWorker(Arena& arena, const Backend& backend)
       : backend_(backend),
         problem_(backend.problem),
         plan_(backend.plan),
@@ -161,12 +161,12 @@ void run(const RuleProblem& problem, const Context& context) {
   const int threads = threads_for(context, 6 * steps * v[2] * problem.dk() * problem.dv());
   if (sequences == 0 || v[2] == 0 || problem.dv() == 0) return;
   const Backend backend(problem, make_plan(problem, threads, this_cpu().l2_bytes), isa);
-  const Scratch scratch(context, 0, bytes_for<Worker>(backend), threads);
+  const Scratch scratch(context, 0, bytes_for<RuleWorker>(backend), threads);
   TaskQueue tasks(sequences * problem.key_heads() * backend.plan.tasks_per_key_head);
   parallel(threads, [&](Team team) {
     [[maybe_unused]] const simd::FlushToZero flush;
     Arena arena = scratch.of_worker(team.worker);
-    Worker worker(arena, backend);
+    RuleWorker worker(arena, backend);
     const auto run_task = [&](int64_t task) { worker.run(task); };
     if (!backend.plan.has_chunks) return tasks.deal(team, run_task);
     const Kernel::Engaged engaged(backend.kernel);

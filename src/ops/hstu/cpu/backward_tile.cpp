@@ -10,7 +10,7 @@ using matrix::Kernel;
 
 // Twice the forward pass's: the rows are k in two of the products, which load and store their sums
 // once per block.
-constexpr int kEdgeRows = 32;
+constexpr int kBackwardEdgeRows = 32;
 
 GradientBlock take_gradient_block(Arena& arena, const Kernel& kernel, BlockShape shape,
                                   bool keep_g) {
@@ -30,7 +30,7 @@ BackwardTile::BackwardTile(Arena& arena, const Call& call, const Gradients& grad
     : call_(call),
       kernel_(call.backend.kernel),
       gradients_(gradients),
-      scores_(arena, call, std::max(kEdgeRows, kernel_.k_step()), gradients.has_time()),
+      scores_(arena, call, std::max(kBackwardEdgeRows, kernel_.k_step()), gradients.has_time()),
       dout_(kernel_.take_a(arena, call.tiling.queries, call.problem.v_dim)),
       dout_transposed_(kernel_.take_a(arena, call.problem.v_dim, call.tiling.queries)),
       q_transposed_(kernel_.take_a(arena, call.problem.qk_dim, call.tiling.queries)),

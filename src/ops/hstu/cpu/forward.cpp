@@ -17,7 +17,7 @@ using matrix::Form;
 using matrix::Kernel;
 
 // On a diagonal, a block wastes half its height in keys per row. 16 rows still fill the pipes.
-constexpr int kEdgeRows = 16;
+constexpr int kForwardEdgeRows = 16;
 
 class ForwardWorker {
  public:
@@ -26,7 +26,7 @@ class ForwardWorker {
         kernel_(call.backend.kernel),
         out_(out),
         tuning_(tuning),
-        scores_(arena, call, std::max(kEdgeRows, kernel_.k_step()), false),
+        scores_(arena, call, std::max(kForwardEdgeRows, kernel_.k_step()), false),
         v_(kernel_.take_b(arena, call.problem.v_dim, call.tiling.keys)),
         p_(kernel_.operand() == DType::f32
                ? scores_.buffer().as_a()

@@ -1,6 +1,7 @@
 // The forward pass: each position reads its candidates' rows once, from where they lie, while the
 // next position's are on their way.
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <vector>
 
@@ -37,9 +38,10 @@ class ForwardWorker {
       std::swap(ids_, next_ids_);
       read_next(std::min(n + 1, end - 1));
       backend_.stages.unit_row(backend_.h, n, query_);
-      sum += backend_.stages.score(
+      const auto [gap, negatives, total] = backend_.stages.score(
           backend_.table, inverse_lengths, temperature,
           {query_, ids_, next_ids_, problem_.candidates(), weights_, saved ? pull_ : nullptr});
+      sum += gap == 0 ? std::log1p(negatives) : gap + std::log(total);
       if (saved) {
         auto* row = reinterpret_cast<float*>(saved->at(n));
         std::copy_n(pull_, problem_.dim(), std::copy_n(weights_, problem_.candidates(), row));

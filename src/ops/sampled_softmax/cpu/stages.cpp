@@ -72,8 +72,8 @@ void cosines(const Rows table, const float* inverse_lengths, const Position at) 
   }
 }
 
-// Turns the cosines in `weights` into softmax - one-hot, and returns the loss.
-float softmax(const Position at, float temperature) {
+// Turns the cosines in `weights` into softmax - one-hot.
+Odds softmax(const Position at, float temperature) {
   const float positive = at.weights[0];
   // The positive is set apart, so that a confident prediction's small loss keeps its digits.
   const auto where_negative = [&](int first, Vec v, Vec otherwise) {
@@ -97,12 +97,13 @@ float softmax(const Position at, float temperature) {
   }
   const float gap = (top - positive) / temperature;
   const float negatives = simd::sum_of_lanes(sums);
-  const float total = negatives + __builtin_expf(-gap);
+  const float own = gap == 0 ? 1 : simd::exp2(simd::splat(gap * -simd::kLog2E))[0] + 0 * gap;
+  const float total = negatives + own;
   for (int first = 0; first < at.candidates; first += kLanes) {
     simd::store(at.weights + first, simd::load(at.weights + first) * (1.0F / total));
   }
   at.weights[0] = -negatives / total;
-  return gap == 0 ? __builtin_log1pf(negatives) : gap + __builtin_logf(total);
+  return {gap, negatives, total};
 }
 
 // The rows are still in L1, which is why this part of the backward pass is done here.
@@ -127,14 +128,14 @@ void pull(const Rows table, const float* inverse_lengths, const Position at) {
   }
 }
 
-float score(Rows table, const float* inverse_lengths, float temperature, const Position& at) {
-  float loss = 0;
+Odds score(Rows table, const float* inverse_lengths, float temperature, const Position& at) {
+  Odds odds{};
   simd::with_float_type(table.dtype, [&]<DType T>() {
     cosines<T>(table, inverse_lengths, at);
-    loss = softmax(at, temperature);
+    odds = softmax(at, temperature);
     if (at.pull != nullptr) pull<T>(table, inverse_lengths, at);
   });
-  return loss;
+  return odds;
 }
 
 void scatter(const Contribution* list, int count, const float* units, float* sums, int width) {

@@ -27,6 +27,14 @@ struct Position {
   float* pull;     // out, unless null: the sum of weight * unit row
 };
 
+// A position's loss is gap + log(total). The terms of the sums are relative to the best
+// candidate's.
+struct Odds {
+  float gap;        // of the positive's logit below the best
+  float negatives;  // their terms
+  float total;      // with the positive's
+};
+
 // A share of the table's gradient: row `item` of a slab gets weight * row `position` of a chunk.
 struct Contribution {
   uint16_t position;
@@ -38,9 +46,8 @@ struct Stages {
   // scales[i] = 1 / |row first + i|, or 1 without `normalize`.
   void (*inverse_lengths)(Rows rows, int64_t first, int64_t count, float* scales);
   void (*unit_row)(Rows rows, int64_t row, float* unit);
-  // Returns the position's loss.
-  float (*score)(Rows table, const float* inverse_lengths, float temperature,
-                 const Position& position);
+  Odds (*score)(Rows table, const float* inverse_lengths, float temperature,
+                const Position& position);
   // The rows of `units` and `sums` are `width` floats, a multiple of kRowPadding.
   void (*scatter)(const Contribution* list, int count, const float* units, float* sums, int width);
   // Carries scale * `by_unit`, a gradient by a unit row, back through the normalisation.
