@@ -6,8 +6,10 @@
 #include "matrix/neon_steps.h"
 #elif defined(__riscv_v_fixed_vlen)
 #include "matrix/rvv_steps.h"
-#else
+#elif defined(__x86_64__)
 #include "matrix/unsigned_weights.h"
+#include "matrix/widening_dot.h"
+#else
 #include "matrix/widening_dot.h"
 #endif
 
@@ -18,10 +20,12 @@ inline namespace TILEWRIGHT_LEVEL {
 using Int8Step = std::conditional_t<simd::kLevel == Isa::portable, LongProducts, SignedDot>;
 #elif defined(__riscv_v_fixed_vlen)
 using Int8Step = ByteByByte;
-#else
+#elif defined(__x86_64__)
 using Int8Step =
     std::conditional_t<simd::kLevel == Isa::avx2_vnni || simd::kLevel == Isa::avx512_vnni,
                        UnsignedWeights, WideningDot>;
+#else
+using Int8Step = WideningDot;
 #endif
 
 // A vector of packed words, as `Step` stores it.

@@ -44,17 +44,22 @@ TILEWRIGHT_INLINE simd::Words load_zeros(const QuantizedLayout& layout, const st
   return simd::zero_extend(simd::load<simd::Bytes>(zeros + vector * simd::kLanes));
 }
 
+// The lower or the upper half of each byte.
+TILEWRIGHT_INLINE simd::Words nibbles(simd::Words v, int half) {
+#if defined(__aarch64__)
+  // Arm shifts bytes, which saves the mask.
+  using Codes = std::uint8_t __attribute__((vector_size(simd::kBytes)));
+  if (half == 1) return simd::as<simd::Words>(simd::as<Codes>(v) >> 4);
+#endif
+  return v >> 4 * half & 0x0F0F0F0F;
+}
+
 // A byte for each of inputs [4 half, 4 half + 4) of a step.
 template <int Bits>
 TILEWRIGHT_INLINE simd::Words load_codes(const std::byte* step, int half, int vector) {
   const std::byte* at = step + vector * simd::kBytes;
   if constexpr (Bits == 8) return simd::load<simd::Words>(at + half * kPanelRowBytes);
-#if defined(__aarch64__)
-  // Arm shifts bytes, which saves the mask.
-  using Codes = std::uint8_t __attribute__((vector_size(simd::kBytes)));
-  if (half == 1) return simd::as<simd::Words>(simd::load<Codes>(at) >> 4);
-#endif
-  return simd::load<simd::Words>(at) >> 4 * half & 0x0F0F0F0F;
+  return nibbles(simd::load<simd::Words>(at), half);
 }
 
 // Every kind of tile ends a block with this, and so gives the same bits.

@@ -9,11 +9,6 @@ namespace {
 using simd::Words;
 
 template <int Bits>
-struct Stored {
-  Words vectors[kPanelVectors * Bits / 4];
-};
-
-template <int Bits>
 struct ByteDot {
   static constexpr int kBits = Bits;
   static constexpr int kDigitRows = 4;  // six would leave no registers to expand the codes in
@@ -21,22 +16,21 @@ struct ByteDot {
   template <int Rows>
   TILEWRIGHT_INLINE static void add_step(Words (&sums)[Rows][kPanelVectors], PanelA digits,
                                          const std::byte* step) {
-    Words a[Rows], codes[2][kPanelVectors];
-    // As a whole, so that g++ loads it by pairs.
-    const auto stored = simd::load<Stored<Bits>>(step);
+    Words a[Rows];
 #pragma GCC unroll 4
     for (int r = 0; r < Rows; ++r)
       a[r] = vcombine_u32(simd::load<uint32x2_t>(address(digits, r, 0)), uint32x2_t{});
-#pragma GCC unroll 8
-    for (int i = 0; i < 2 * kPanelVectors; ++i) {
-      const int half = i / kPanelVectors, v = i % kPanelVectors;
-      codes[half][v] = load_codes<Bits>(reinterpret_cast<const std::byte*>(&stored), half, v);
-    }
+    uint8x16x4_t stored;  // a row of the panel, in one instruction
     simd::unroll<2>([&]<int Half>() {
-#pragma GCC unroll 16
-      for (int i = 0; i < Rows * kPanelVectors; ++i) {
-        const int r = i % Rows, v = i / Rows;
-        sums[r][v] = simd::dot_signed_bytes(sums[r][v], simd::Lane<Half>{a[r]}, codes[Half][v]);
+      if (Bits == 8 || Half == 0)
+        stored = vld1q_u8_x4(reinterpret_cast<const std::uint8_t*>(step + Half * kPanelRowBytes));
+#pragma GCC unroll 4
+      for (int v = 0; v < kPanelVectors; ++v) {
+        auto codes = simd::as<Words>(stored.val[v]);
+        if constexpr (Bits == 4) codes = nibbles(codes, Half);
+#pragma GCC unroll 4
+        for (int r = 0; r < Rows; ++r)
+          sums[r][v] = simd::dot_signed_bytes(sums[r][v], simd::Lane<Half>{a[r]}, codes);
       }
     });
   }

@@ -50,7 +50,7 @@ class RegisterTiles {
   // Where each row's factors take a register, a sixth row would leave none to widen B in.
   static constexpr int max_rows(int vectors) {
     if (simd::kHasLanes && kParts > 1 && vectors == 4) return 5;
-    return 2 * vectors <= kPanelVectors ? 8 : 6;
+    return 8 * vectors <= simd::kRegisters / 2 ? 8 : 6;
   }
 
   // What the tiles of one panel share.

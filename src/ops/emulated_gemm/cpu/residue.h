@@ -8,7 +8,10 @@
 #include "core/levels.h"
 #include "ops/emulated_gemm/cpu/stages.h"
 #include "simd/int16_dot.h"
+
+#if defined(__x86_64__)
 #include "simd/vnni_instructions.h"
+#endif
 
 namespace tilewright::emulation {
 inline namespace TILEWRIGHT_LEVEL {
@@ -19,7 +22,9 @@ inline constexpr bool kHasVnni =
     includes(simd::kLevel, Isa::avx2_vnni) || includes(simd::kLevel, Isa::avx512_vnni);
 
 TILEWRIGHT_INLINE Words dot_digits(Words sum, Words digits, uint32_t weights) {
+#if defined(__x86_64__)
   if constexpr (kHasVnni) return simd::dot_bytes(sum, digits, Words{} + weights);
+#endif
   return sum + simd::dot_int16_pairs(digits, Words{} + weights);
 }
 
