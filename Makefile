@@ -1,6 +1,7 @@
 # make run            build into .venv, then show the machine and a quick benchmark
 # make test           lint, then the C++ tests (native, modelled, under qemu) and the Python tests
 # make sanitize       the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
+# make test-cross     the C++ tests for Arm and RISC-V, under qemu on each kind of CPU
 # make test-cuda      every CUDA kernel in the emulator, in both thread orders, and on a GPU if any
 # make gpu-check      on a GPU: every CUDA case, then the benchmarks, into build/gpu-check.md
 # make test-ascend    every Ascend kernel in the model of the chip, and the model's own tests
@@ -28,6 +29,7 @@ CACHED := $(BIN)/python tools/cached_packages.py $(CACHE)
 INSTALL := $(PIP) --no-build-isolation --editable . -Cbuild-dir=build/release
 CHECKED := TILEWRIGHT_TESTS=ON TILEWRIGHT_WERROR=ON CMAKE_CXX_COMPILER_LAUNCHER=ccache
 CTEST := ctest --parallel $(JOBS) --output-on-failure --no-tests=error --test-dir
+CROSS := build/aarch64 build/riscv64
 ON_EMULATOR := TILEWRIGHT_CUDA_LIBRARY=$(CURDIR)/build/release/tests/gpu/libtilewright_emulated.so
 CXX_FILES = $(shell find include src programs tests examples -name '*.h' -o -name '*.cpp' \
   -o -name '*.cu' -o -name '*.cuh' -o -name '*.asc')
@@ -41,14 +43,14 @@ run: .venv/build-ready
 	$(BIN)/tilewright info
 	$(BIN)/tilewright bench --quick
 
-test: lint test-cpp test-debug test-python
+test: lint test-cpp test-debug test-cross-quick test-python
 
-lint: build-checked
+lint: build-checked build-cross
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
 	@$(CLANG_FORMAT) --dry-run --Werror $(CXX_FILES)
-	$(BIN)/python tools/clang_tidy.py $(CLANG_TIDY) build/release $(CACHE)/clang-tidy
+	$(BIN)/python tools/clang_tidy.py $(CLANG_TIDY) $(CACHE)/clang-tidy build/release $(CROSS)
 
 test-cpp: build-checked
 	$(CTEST) build/release --label-exclude slow
@@ -60,6 +62,20 @@ test-debug: test-tools
 	  -DTILEWRIGHT_PROGRAMS=OFF -DTILEWRIGHT_CUDA=OFF -DTILEWRIGHT_EMULATOR=OFF
 	cmake --build build/debug
 	$(CTEST) build/debug --tests-regex 'qemu|isolated'
+
+.PHONY: test-cross test-cross-quick build-cross
+test-cross: build-cross
+	for tree in $(CROSS); do $(CTEST) $$tree || exit; done
+
+test-cross-quick: build-cross
+	for tree in $(CROSS); do $(CTEST) $$tree --tests-regex '^(quick|isolated|inner|no_library)' || exit; done
+
+build-cross:
+	@tools/system-packages.sh cross
+	for tree in $(CROSS); do \
+	  cmake -B $$tree --toolchain cmake/toolchains/$${tree#build/}-linux-gnu.cmake $(CHECKED:%=-D%) && \
+	  cmake --build $$tree || exit; \
+	done
 
 # The environment has the newest transformers; tw.patch is also tested on the oldest that it serves.
 # That brings an older huggingface_hub, which lacks the pytest plugin that the newer one announces.

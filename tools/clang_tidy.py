@@ -1,12 +1,14 @@
 """Runs clang-tidy on a build tree's sources: each file once, as the widest level compiles it.
 
-Usage: clang_tidy.py PROGRAM TREE CACHE. The tree must be built. A clean verdict is kept in CACHE
-under a hash of the program, its settings, the command and every file that the compiler read.
+Usage: clang_tidy.py PROGRAM CACHE TREE [CROSS_TREE...]. The trees must be built. Of those for other
+architectures, it reads only what differs. A clean verdict is kept in CACHE under a hash of the
+program, its settings, the command and every file that the compiler read.
 """
 
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -18,12 +20,15 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 # Compiled at every level, so it brings in each of the SIMD back ends and the models.
 EVERY_COPY = "src/matrix/transfers.cpp"
+BY_ARCHITECTURE = re.compile(
+    r"/src/(matrix/(i8mm|ime|int8|quantized_(neon|rvv)|transfers)|core/detect_cpu)\.cpp"
+)
 
 Entry = dict[str, str]
 
 
 def entries(tree: Path) -> list[Entry]:
-    folders = [ROOT / "src", ROOT / "programs", ROOT / "tests", tree / "tests"]
+    folders = [ROOT / "src", ROOT / "programs", ROOT / "tests", tree]
     chosen = {}
     for entry in json.loads((tree / "compile_commands.json").read_text()):
         file = Path(entry["file"])
@@ -65,14 +70,15 @@ def is_clean(program: str, entry: Entry) -> bool:
     return run.returncode == 0
 
 
-def main(program: str, tree: Path, verdicts: Path) -> int:
+def main(program: str, verdicts: Path, trees: list[Path]) -> int:
     verdicts.mkdir(parents=True, exist_ok=True)
     settings = subprocess.check_output([program, "--version"]) + digest(ROOT / ".clang-tidy")
-    inputs = files_read(tree)
+    inputs = {tree: files_read(tree) for tree in trees}
 
-    def check(entry: Entry) -> bool:
+    def check(job: tuple[Path, Entry]) -> bool:
+        tree, entry = job
         words = shlex.split(entry["command"])
-        read = inputs.get(words[words.index("-o") + 1])
+        read = inputs[tree].get(words[words.index("-o") + 1])
         if read is None:
             return is_clean(program, entry)
         command = entry["command"].replace(str(ROOT), "").encode()
@@ -81,11 +87,17 @@ def main(program: str, tree: Path, verdicts: Path) -> int:
             (verdicts / key).touch()
         return (verdicts / key).exists()
 
+    jobs = [
+        (tree, entry)
+        for tree in trees
+        for entry in entries(tree)
+        if tree == trees[0] or BY_ARCHITECTURE.search(entry["file"])
+    ]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        passed = list(pool.map(check, entries(tree)))
+        passed = list(pool.map(check, jobs))
     print(f"clang-tidy: {sum(passed)} of {len(passed)} files are clean")
     return 0 if passed and all(passed) else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1], Path(sys.argv[2]).resolve(), Path(sys.argv[3])))
+    sys.exit(main(sys.argv[1], Path(sys.argv[2]), [Path(tree).resolve() for tree in sys.argv[3:]]))

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: system-packages.sh build|test|gpu-check
+# Usage: system-packages.sh build|test|cross|gpu-check
 # Installs the Debian packages that are missing when run as root, and otherwise prints the command.
 set -eu
 missing=
@@ -13,7 +13,7 @@ program cmake cmake
 program ninja ninja-build
 header nlohmann/json_fwd.hpp nlohmann-json3-dev
 [ "$1" = build ] || header gtest/gtest.h libgtest-dev
-if [ "$1" != gpu-check ]; then
+if [ "$1" = build ] || [ "$1" = test ]; then
   python 'import ensurepip' python3-venv
   python 'import sysconfig; open(sysconfig.get_path("include") + "/Python.h")' python3-dev
   program mpirun openmpi-bin
@@ -31,6 +31,14 @@ if [ "$1" = test ]; then
   program qemu-x86_64 qemu-user
   program "$CLANG_FORMAT" "$CLANG_FORMAT"
   program "$CLANG_TIDY" "$CLANG_TIDY libomp${CLANG_TIDY#clang-tidy}-dev"
+fi
+if [ "$1" = cross ]; then
+  program ccache ccache
+  program qemu-aarch64 qemu-user
+  program aarch64-linux-gnu-g++ g++-aarch64-linux-gnu
+  program riscv64-linux-gnu-g++ g++-riscv64-linux-gnu
+  program clang++-22 clang-22
+  program llvm-mca-22 llvm-22
 fi
 
 [ -n "$missing" ] || exit 0

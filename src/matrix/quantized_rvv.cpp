@@ -17,20 +17,24 @@ struct CodeByCode {
   template <int Rows>
   TILEWRIGHT_INLINE static void add_step(Words (&sums)[Rows][kPanelVectors], PanelA digits,
                                          const std::byte* step) {
+    Words stored[kPanelVectors];
 #pragma GCC unroll 8
     for (int input = 0; input < kStepInputs; ++input) {
-      const std::byte* words = step + (Bits == 8 ? input / 4 * kPanelRowBytes : 0);
+      const int half = input / 4, byte = input % 4;
 #pragma GCC unroll 4
       for (int v = 0; v < kPanelVectors; ++v) {
-        const auto stored = simd::load<Words>(words + v * simd::kBytes);
-        const Words codes = Bits == 8 ? ByteByByte::widen(stored, input % 4)
-                                      : stored >> (input % 4 * 8 + input / 4 * 4) & 15;
+        if (Bits == 8 ? byte == 0 : input == 0)
+          stored[v] = simd::load<Words>(step + half * kPanelRowBytes + v * simd::kBytes);
+        const Words codes = Bits == 8 ? ByteByByte::widen(stored[v], byte)
+                                      : stored[v] >> (8 * byte + 4 * half) & 15;
 #pragma GCC unroll 4
         for (int r = 0; r < Rows; ++r) {
           const uint32_t a = simd::load_factor<DType::i8>(address(digits, r, 0) + input);
           sums[r][v] = ByteByByte::multiply_add(sums[r][v], a, codes);
         }
       }
+      // Or clang would load factors ahead until the general registers spill.
+      if (input % 2 == 1) asm volatile("" ::: "memory");
     }
   }
 };

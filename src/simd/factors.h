@@ -4,6 +4,7 @@
 // lane of another vector, so one load serves 16 bytes of them.
 #pragma once
 
+#include "core/dtype.h"
 #include "simd/doubles.h"
 
 namespace tilewright::simd {

@@ -1,4 +1,5 @@
-# The tests of a cross build, under qemu on each kind of CPU. Those labelled `quick` are `make test`'s.
+# The tests of a cross build, under qemu on each kind of CPU. `make test` runs only `quick`, and the
+# checks of the objects.
 
 set(architecture ${CMAKE_SYSTEM_PROCESSOR})
 set(bbh ${PROJECT_SOURCE_DIR}/programs/bbh)
@@ -35,12 +36,16 @@ if(architecture STREQUAL "aarch64")
   tilewright_cpu(sve_128 max,sve-default-vector-length=16 neon-i8mm)
   tilewright_cpu(sve_256 max,sve-default-vector-length=32 sve256)
   tilewright_cpu(sve_512 max,sve-default-vector-length=64 neon-i8mm)
+  tilewright_cross_test(large max,sve-default-vector-length=32 sve256 native_tests --gtest_filter=*Large*)
+  tilewright_cross_test(quick max,sve-default-vector-length=32 sve256 native_tests --gtest_filter=*/sve256:Isa.*-*Large*)
 else()
   set(vectors rv64,v=true,vext_spec=v1.0,vlen)
   tilewright_cpu(rv64 rv64 portable)
   tilewright_cpu(rvv_128 ${vectors}=128 rvv128)
   tilewright_cpu(rvv_256 ${vectors}=256 rvv256)
   tilewright_cpu(rvv_1024 ${vectors}=1024 portable)
+  tilewright_cross_test(large ${vectors}=256 rvv256 native_tests --gtest_filter=*Large*/rvv256)
+  tilewright_cross_test(quick ${vectors}=256 rvv256 native_tests --gtest_filter=*/rvv256:Isa.*-*Large*)
   if(TARGET modelled_tests)
     tilewright_cross_test(ime_modelled ${vectors}=256 ime modelled_tests --gtest_filter=*/ime)
   endif()

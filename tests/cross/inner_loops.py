@@ -128,9 +128,12 @@ def count(body: list[str], instruction: str) -> int:
 
 def spills(body: list[str], listing: Listing) -> list[str]:
     """A product's loop has nothing to store, and nothing of its own on the stack."""
-    frame = [m[2] for _, x in listing if (m := re.match(r"(mov|addi?) (x29|s0), sp", x))]
+    # A function with a frame pointer restores sp from it.
+    frame = [m[1] for _, text in listing if (m := re.match(r"\w+ sp, (x29|s0)", text))]
     stack = "|".join(["sp", *frame])
-    return [text for text in body if re.search(rf"^(st|s[dw] |fs[dw] |vs\dr|vse\d)|\b({stack})\b", text)]
+    return [
+        text for text in body if re.search(rf"^(st|s[dw] |fs[dw] |vs\dr|vse\d)|\b({stack})\b", text)
+    ]
 
 
 def cycles(mca: str, architecture: str, core: str, body: list[str], product: Product) -> float:
@@ -157,7 +160,9 @@ def main(objdump: str, mca: str, architecture: str, objects: list[Path]) -> int:
         )
         bodies = []
         for name, listing in functions(objdump, path, architecture).items():
-            for body in loops(listing, product.instruction) * bool(re.search(product.function, name)):
+            for body in loops(listing, product.instruction) * bool(
+                re.search(product.function, name)
+            ):
                 bodies.append(body)
                 faults += [f"{level}: {name} spills: {text}" for text in spills(body, listing)[:1]]
         if not bodies:

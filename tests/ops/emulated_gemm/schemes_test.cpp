@@ -115,14 +115,16 @@ TEST_P(Schemes, HaveTheSameBitsOnEveryArchitecture) {
   std::mt19937_64 random(5);
   const auto draw = [&](int64_t, int64_t) {
     const uint64_t bits = random();
-    return std::ldexp(static_cast<double>(static_cast<int64_t>(bits) >> 11), -52 - bits % 7);
+    const int exponent = -52 - static_cast<int>(bits % 7);
+    return std::ldexp(static_cast<double>(static_cast<int64_t>(bits) >> 11), exponent);
   };
   const Case operands(13, 19, 70, draw, draw);
-  const std::pair<Options, uint64_t> cases[] = {{{}, 1},
-                                                {{crt, 9}, 2},
-                                                {{slices, 3}, 3},
-                                                {{classic, 3}, 4},
-                                                {{.terms = 12, .alpha = 0.3}, 5}};
+  const std::pair<Options, uint64_t> cases[] = {
+      {{}, 1299271448087227907U},
+      {{crt, 9}, 16991507512051636018U},
+      {{slices, 3}, 2243915733206962257U},
+      {{classic, 3}, 7991956816740718711U},
+      {{.terms = 12, .alpha = 0.3}, 13141877591564158366U}};
   for (const auto& [options, expected] : cases) {
     const Result result = operands.run(options, context());
     auto digest = static_cast<uint64_t>(result.info.terms);

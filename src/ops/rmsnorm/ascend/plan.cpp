@@ -11,9 +11,9 @@ constexpr int kBlockElements = ascend::kBlockBytes / 2;
 
 // The kernel's buffer. A tile's element is in two slots of x and of the residual, and in two arrays
 // of floats. A column has the weight as it came and as a float. Sums come in two arrays.
-constexpr int kElementBytes = 4 * 2 + 2 * 4, kColumnBytes = 2 + 4;
+constexpr int kHeldBytes = 4 * 2 + 2 * 4, kColumnBytes = 2 + 4;
 constexpr int kTileBytes = ascend::kUnifiedBufferBytes - 2 * kMaxSums * 4;
-static_assert(kMaxHeldWidth * (kElementBytes + kColumnBytes) <= kTileBytes);
+static_assert(kMaxHeldWidth * (kHeldBytes + kColumnBytes) <= kTileBytes);
 static_assert(ascend::kMaxRepeats <= kMaxSums);
 
 // Each core adds about 40 ns to a launch. The best published kernel for 256 x 1024 gives a core
@@ -29,7 +29,7 @@ Plan plan(int64_t rows, int width, int vector_cores, const Techniques& technique
   const int widest =
       techniques.hold_rows ? kMaxHeldWidth : std::min(kMaxHeldWidth, ceil_div(width, 2));
   const int64_t pitch = even_piece(width, widest, kBlockElements);
-  const int64_t room = (kTileBytes - pitch * kColumnBytes) / (pitch * kElementBytes);
+  const int64_t room = (kTileBytes - pitch * kColumnBytes) / (pitch * kHeldBytes);
   const int64_t tile_rows = techniques.several_rows && pitch >= width
                                 ? even_piece(most_rows, lesser(room, ascend::kMaxRepeats), 1)
                                 : 1;
