@@ -41,9 +41,19 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
 elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64" AND LINUX)
   list(APPEND all_levels neon_dot neon_i8mm sve256)
 elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL "riscv64" AND LINUX)
+  # Or g++ calls memcpy for each load. Linux completes a misaligned access where the core does not,
+  # and only odd strides make one.
+  set(level_portable_flags "$<$<CXX_COMPILER_ID:GNU>:-mno-strict-align$<SEMICOLON>-mtune=size>")
   # g++ 12 has no RVV, and clang would need an OpenMP runtime of its own. So clang compiles just
-  # these levels, which start no threads.
-  find_program(TILEWRIGHT_RVV_COMPILER NAMES clang++-22 clang++-21 clang++-20 clang++-19)
+  # those levels, which start no threads.
+  function(knows_rvv result program)
+    execute_process(COMMAND ${program} -dumpversion OUTPUT_VARIABLE version)
+    if(NOT version VERSION_GREATER_EQUAL 19)
+      set(${result} FALSE PARENT_SCOPE)
+    endif()
+  endfunction()
+  find_program(TILEWRIGHT_RVV_COMPILER NAMES clang++-22 clang++ clang++-21 clang++-20 clang++-19
+    VALIDATOR knows_rvv)
   if(TILEWRIGHT_RVV_COMPILER)
     list(APPEND all_levels ${rvv_levels})
     add_compile_definitions(TILEWRIGHT_RVV)
@@ -90,7 +100,7 @@ function(tilewright_level_objects target level)
     target_compile_options(${target} PRIVATE "SHELL:-mllvm -inline-threshold=2000")
   endif()
   target_include_directories(${target} BEFORE PRIVATE ${arg_MODELS})
-  if(arg_MODELS AND NOT level IN_LIST rvv_levels)
+  if(arg_MODELS AND NOT level STREQUAL "ime")
     target_compile_options(${target} PRIVATE -Wno-psabi)  # vectors wider than the registers
   else()
     target_compile_options(${target} PRIVATE ${level_${level}_flags})

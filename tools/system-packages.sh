@@ -24,6 +24,7 @@ if [ "$1" = build ] || [ "$1" = test ]; then
   header nfsc/libnfs-zdr.h libnfs-dev
   header toml++/toml.h libtomlplusplus-dev
   library liblapack.so libopenblas-dev
+  [ "$(uname -m)" != riscv64 ] || program clang++-19 clang-19
 fi
 if [ "$1" = test ]; then
   program git git

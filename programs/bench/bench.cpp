@@ -107,6 +107,7 @@ void print_machine(std::ostream& out, bool quick) {
   for (const Isa isa : kAllIsas) {
     if (is_supported(isa)) out << ' ' << name(isa);
   }
+  if (const auto advice = advice_for(this_cpu()); !advice.empty()) out << "; " << advice;
   out << "\n- threads: " << max_threads({}) << "\n- caches that blocks are sized for: L1 "
       << this_cpu().l1_bytes / 1024 << " KiB, L2 " << this_cpu().l2_bytes / 1024 << " KiB\n";
   // Flushed as it goes, so that a crash on new hardware shows how far the run came.

@@ -15,8 +15,11 @@ BLAS_LIBRARY = Path(_core.__file__).with_name("libtilewright_blas.so")
 
 def describe() -> dict[str, Any]:
     cpuinfo = Path("/proc/cpuinfo")
-    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text() if cpuinfo.exists() else "")
-    cpu = model[1] if model else platform.machine()
+    text = cpuinfo.read_text() if cpuinfo.exists() else ""
+    model = re.search(r"(?:model name|uarch)\s*: (.*)", text)
+    # Arm's cores have only numbers, and a board may have two kinds.
+    parts = dict.fromkeys(re.findall(r"CPU (implementer|part)\s*: (.*)", text))
+    cpu = model[1] if model else ", ".join([platform.machine(), *map(" ".join, parts)])
     return {"version": __version__, "cpu": cpu, **_core.describe(), **_cuda.describe()}
 
 

@@ -20,6 +20,7 @@ nb::dict describe() {
   nb::dict facts;
   facts["isa"] = name(active_isa());
   facts["supported_isas"] = levels;
+  facts["isa_advice"] = advice_for(this_cpu());
   facts["threads"] = max_threads({});
   facts["l1_bytes"] = this_cpu().l1_bytes;
   facts["l2_bytes"] = this_cpu().l2_bytes;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <cstdlib>
+#include <filesystem>
 #include <string>
 
 #include "core/check.h"
@@ -24,6 +25,15 @@ Isa cap_from_environment() {
   return value == nullptr || *value == '\0' ? kAllIsas.back() : parse_isa("TILEWRIGHT_ISA", value);
 }
 
+// Threads that start later take their cores from one of these.
+std::vector<int> cpus_of_process() {
+  std::vector<int> cpus;
+  std::error_code unreadable;
+  for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task", unreadable))
+    std::ranges::copy(allowed_cpus(std::stoi(thread.path().filename())), std::back_inserter(cpus));
+  return cpus;
+}
+
 }  // namespace
 
 Cpu common_to(Cpu cpu, std::span<const int> cores) {
@@ -35,9 +45,17 @@ Cpu common_to(Cpu cpu, std::span<const int> cores) {
 const Cpu& this_cpu() {
   static const Cpu cpu = [] {
     const Cpu found = detect_cpu();
-    return found.cores_with_ime != 0 ? common_to(found, allowed_cpus()) : found;
+    return found.cores_with_ime != 0 ? common_to(found, cpus_of_process()) : found;
   }();
   return cpu;
+}
+
+std::string_view advice_for(const Cpu& cpu) {
+#if defined(__riscv) && !defined(TILEWRIGHT_RVV)
+  return "this build has no RVV: install clang 19 or later, and build it again";
+#endif
+  if (cpu.cores_with_ime == 0 || (cpu.levels & bit_of(Isa::ime)) != 0) return {};
+  return "only the first cluster has the level ime: for that, run under `taskset -c 0-3`";
 }
 
 std::string_view name(Isa isa) {

@@ -28,6 +28,9 @@ Cpu common_to(Cpu cpu, std::span<const int> cores);
 // As all of this process's threads find it.
 const Cpu& this_cpu();
 
+// How to reach a higher level on this CPU, or nothing.
+std::string_view advice_for(const Cpu& cpu);
+
 // A level of this architecture, in any letter case. The error names `setting`.
 Isa parse_isa(std::string_view setting, std::string_view value);
 

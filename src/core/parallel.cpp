@@ -47,7 +47,7 @@ int threads_for(const Context& context, double flops) {
 void set_threads(int threads) { omp_set_num_threads(max_threads({.threads = threads})); }
 
 // With OMP_PROC_BIND, OpenMP has already narrowed this thread's mask to the first of its places.
-std::vector<int> allowed_cpus() {
+std::vector<int> allowed_cpus([[maybe_unused]] int thread_id) {
   std::vector<int> cpus;
   for (int place = 0; place < omp_get_num_places(); ++place) {
     const size_t known = cpus.size();
@@ -56,7 +56,7 @@ std::vector<int> allowed_cpus() {
   }
 #if defined(__linux__)
   cpu_set_t mask[kMaxCpus / CPU_SETSIZE];
-  if (cpus.empty() && sched_getaffinity(0, sizeof(mask), mask) == 0) {
+  if (cpus.empty() && sched_getaffinity(thread_id, sizeof(mask), mask) == 0) {
     for (int cpu = 0; cpu < kMaxCpus; ++cpu) {
       if (CPU_ISSET_S(cpu, sizeof(mask), mask)) cpus.push_back(cpu);
     }

@@ -37,8 +37,8 @@ void set_threads(int threads);
 
 inline constexpr int kMaxCpus = 8192;  // Linux's own limit
 
-// The hardware threads that the calling thread's workers may run on.
-std::vector<int> allowed_cpus();
+// The hardware threads that a thread's workers may run on. 0 is the calling thread.
+std::vector<int> allowed_cpus(int thread_id = 0);
 
 void run_parallel(int threads, void (*body)(const void*, Team), const void* closure);
 

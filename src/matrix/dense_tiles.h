@@ -20,7 +20,7 @@ class DenseTiles {
   // The sums, a row of B and a value of A take 28 of 32 registers, or all of 16. Heights that are
   // powers of two transpose in registers, and divide the sizes of a recursive factorisation.
   // 6 x 4 was 4% slower on Skylake, as it draws more from L2.
-  static constexpr int kRows = simd::kRegisters / 4;
+  static constexpr int kRows = simd::kRegisters == 32 ? 8 : 4;
   static constexpr int kVectors = 3;
   static constexpr int kLanes = simd::kLanesOf<T>;
   static constexpr int kCols = kVectors * kLanes;

@@ -3,6 +3,10 @@
 #include "matrix/register_tiles.h"
 #include "simd/vec.h"
 
+#if defined(__riscv_v_fixed_vlen)
+#include "matrix/widened_panels.h"
+#endif
+
 namespace tilewright::matrix {
 namespace {
 
@@ -27,12 +31,21 @@ struct WideningMultiplyAdd : MultiplyAdd {
   }
 };
 
+constexpr auto kProducts = RegisterTiles<MultiplyAdd>::products();
+constexpr auto kWideningProducts = RegisterTiles<WideningMultiplyAdd>::products();
+
+#if defined(__riscv_v_fixed_vlen)
+
+constexpr auto kHalfProducts = WidenedPanels<kProducts>::products();
+
+#else
+
 // The same for f16.
 struct HalfMultiplyAdd : MultiplyAdd {
   static constexpr DType kB = DType::f16;
   static constexpr int kParts = 2;
 
-#if defined(__ARM_FEATURE_SVE_BITS) || defined(__riscv_v_fixed_vlen)
+#if defined(__ARM_FEATURE_SVE_BITS)
   TILEWRIGHT_INLINE static Words widen(Words b, int part) {
     return simd::as<Words>(simd::from_f16_in_words(b, part));
   }
@@ -51,9 +64,9 @@ struct HalfMultiplyAdd : MultiplyAdd {
 #endif
 };
 
-constexpr auto kProducts = RegisterTiles<MultiplyAdd>::products();
-constexpr auto kWideningProducts = RegisterTiles<WideningMultiplyAdd>::products();
 constexpr auto kHalfProducts = RegisterTiles<HalfMultiplyAdd>::products();
+
+#endif
 
 }  // namespace
 }  // namespace tilewright::matrix

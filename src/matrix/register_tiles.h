@@ -47,11 +47,10 @@ class RegisterTiles {
 
   // Two pipes with a latency of 4 to 6 cycles need 8 to 12 sums in flight, so narrow tiles are
   // taller. Beyond 8 rows, their addresses no longer fit the general registers.
-  // A sixth row would leave too few registers to widen B in, where each row's factors take one, and
-  // where f16 is widened in integers.
   static constexpr int max_rows(int vectors) {
-    const bool crowded = simd::kHasLanes ? kParts > 1 : Step::kB == DType::f16 && simd::kBytes < 64;
-    if (crowded && vectors == 4) return 5;
+    // Where each row's factors take a register, a sixth would leave none to widen B in.
+    if (simd::kHasLanes && kParts > 1 && vectors == 4) return 5;
+    if (simd::kRegisters < 16) return 4 / vectors;  // scalar code
     return 8 * vectors <= simd::kRegisters / 2 ? 8 : 6;
   }
 

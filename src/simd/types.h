@@ -18,6 +18,8 @@ inline constexpr int kBytes = TILEWRIGHT_VECTOR_BYTES;
 inline constexpr int kLanes = kBytes / 4;
 #if defined(__aarch64__) || defined(__riscv_v_fixed_vlen) || TILEWRIGHT_VECTOR_BYTES == 64
 inline constexpr int kRegisters = 32;
+#elif defined(__riscv)
+inline constexpr int kRegisters = 8;  // of four scalar ones each
 #else
 inline constexpr int kRegisters = 16;
 #endif

@@ -89,6 +89,7 @@ TEST(Isa, ImeNeedsEveryThreadOnACoreThatHasIt) {
   EXPECT_EQ(common_to(k1, std::array{0, 1, 2, 3}).levels, k1.levels);
   EXPECT_EQ(common_to(k1, std::array{4, 0}).levels, bit_of(Isa::rvv256));
   EXPECT_EQ(common_to(k1, {}).levels, bit_of(Isa::rvv256));
+  EXPECT_NE(advice_for(common_to(k1, std::array{7})), advice_for(k1));
 }
 
 TEST(Isa, ACapGivesASupportedLevelAtOrBelowIt) {

@@ -12,6 +12,14 @@ target_compile_definitions(bbh_tests PRIVATE TILEWRIGHT_MODELLED_LEVELS=)
 target_compile_options(bbh_tests PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(bbh_tests PRIVATE test_support tilewright)
 
+# Linpack's own stages are only compiled, since its tests need MPI.
+foreach(level IN LISTS width_levels)
+  if(level IN_LIST all_levels)
+    tilewright_level_objects(linpack_${level} ${level} SOURCES ${bbh}/../linpack/stages.cpp)
+    target_include_directories(linpack_${level} PRIVATE ${bbh}/..)
+  endif()
+endforeach()
+
 list(GET CMAKE_CROSSCOMPILING_EMULATOR 0 qemu)
 set(root ${CMAKE_FIND_ROOT_PATH})
 
@@ -39,7 +47,8 @@ if(architecture STREQUAL "aarch64")
   tilewright_cross_test(large max,sve-default-vector-length=32 sve256 native_tests --gtest_filter=*Large*)
   tilewright_cross_test(quick max,sve-default-vector-length=32 sve256 native_tests --gtest_filter=*/sve256:Isa.*-*Large*)
 else()
-  set(vectors rv64,v=true,vext_spec=v1.0,vlen)
+  # Lanes that an instruction leaves undefined are spoilt, as hardware may spoil them.
+  set(vectors rv64,v=true,rvv_ta_all_1s=true,rvv_ma_all_1s=true,vext_spec=v1.0,vlen)
   tilewright_cpu(rv64 rv64 portable)
   tilewright_cpu(rvv_128 ${vectors}=128 rvv128)
   tilewright_cpu(rvv_256 ${vectors}=256 rvv256)
@@ -50,13 +59,20 @@ else()
     tilewright_cross_test(ime_modelled ${vectors}=256 ime modelled_tests --gtest_filter=*/ime)
   endif()
 
-  # qemu looks for a file under its root first, which makes this one a SpacemiT K1.
-  set(root ${CMAKE_CURRENT_BINARY_DIR}/k1)
-  file(WRITE ${root}/proc/cpuinfo "mvendorid\t: 0x710\nmarchid\t\t: 0x8000000058000001\n")
-  file(CREATE_LINK ${CMAKE_FIND_ROOT_PATH}/lib ${root}/lib SYMBOLIC)
-  set(qemu taskset -c 0 ${qemu})
-  tilewright_cross_test(k1_is_known ${vectors}=256 ime native_tests --gtest_filter=Isa.*)
-  tilewright_cross_test(k1_needs_its_length ${vectors}=128 rvv128 native_tests --gtest_filter=Isa.*)
+  # qemu looks for a file under its root first, which makes this one a SpacemiT K1. From 8.1 on, it
+  # makes up that file itself.
+  execute_process(COMMAND ${qemu} --version OUTPUT_VARIABLE version)
+  string(REGEX MATCH "[0-9]+\\.[0-9]+" version "${version}")
+  if(version VERSION_LESS 8.1)
+    set(root ${CMAKE_CURRENT_BINARY_DIR}/k1)
+    file(WRITE ${root}/proc/cpuinfo "mvendorid\t: 0x710\nmarchid\t\t: 0x8000000058000001\n")
+    file(CREATE_LINK ${CMAKE_FIND_ROOT_PATH}/lib ${root}/lib SYMBOLIC)
+    set(qemu taskset -c 0-3 ${qemu})
+    tilewright_cross_test(k1_is_known ${vectors}=256 ime native_tests --gtest_filter=Isa.*)
+    tilewright_cross_test(k1_needs_its_length ${vectors}=128 rvv128 native_tests --gtest_filter=Isa.*)
+    set_tests_properties(k1_is_known k1_needs_its_length PROPERTIES
+      SKIP_REGULAR_EXPRESSION "taskset: failed")
+  endif()
 endif()
 
 set(objects)

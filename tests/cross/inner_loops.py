@@ -21,24 +21,22 @@ class Product:
     level: str
     source: str
     function: str  # a pattern that all its tiles match
-    instruction: str
+    instruction: str  # a pattern for the whole mnemonic
     values: int  # multiplied by one instruction
     share: float
 
 
 def products(level: str, lanes: int, fma: str, share: float) -> list[Product]:
     """Those that every vector width has."""
+    halves = r"::MultiplyAdd>::tile<" if share == RISC_V else r"HalfMultiplyAdd>::tile<"
     return [
         Product("f64", level, "dense_kernels", r"<double>::tiles<.*true>", fma, lanes // 2, share),
         Product("f32", level, "dense_kernels", r"<float>::tiles<.*true>", fma, lanes, share),
         Product("f32 blocks", level, "f32", r"::MultiplyAdd>::tile<", fma, lanes, share),
         Product("bf16 weights", level, "f32", r"WideningMultiplyAdd>::tile<", fma, lanes, share),
-        # V has no fp16 conversion, and doing without takes as many instructions as the product.
-        Product(
-            "fp16 weights", level, "f32", r"HalfMultiplyAdd>::tile<", fma, lanes,
-            share if share == ARM else 0,
-        ),
-    ]  # fmt: skip
+        # RVV widens a block first, and then runs the f32 tiles.
+        Product("fp16 weights", level, "f32", halves, fma, lanes, share),
+    ]
 
 
 def integers(level: str, source: str, instruction: str, values: int, share: float) -> list[Product]:
@@ -61,7 +59,7 @@ def squares(level: str, source: str, instruction: str, values: int, share: float
 PRODUCTS = {
     "aarch64": [
         *products("portable", 4, "fmla", ARM),
-        *integers("portable", "quantized_neon", "smlal", 4, ARM),
+        *integers("portable", "quantized_neon", "smlal2?", 4, ARM),
         *integers("neon_dot", "quantized_neon", "sdot", 16, ARM),
         *squares("neon_i8mm", "i8mm", "smmla", 32, ARM),
         Product("bf16", "neon_i8mm", "i8mm", r"DType\)1>,.*::tile<", "bfmmla", 16, ARM),
@@ -69,10 +67,10 @@ PRODUCTS = {
         *products("sve256", 8, "fmla", ARM),
     ],
     "riscv64": [
-        *products("rvv128", 4, "vfma", RISC_V),
-        *integers("rvv128", "quantized_rvv", "vma", 4, RISC_V),
-        *products("rvv256", 8, "vfma", RISC_V),
-        *integers("rvv256", "quantized_rvv", "vma", 8, RISC_V),
+        *products("rvv128", 4, r"vfm(acc|add)\.v[fv]", RISC_V),
+        *integers("rvv128", "quantized_rvv", r"vm(acc|add)\.vx", 4, RISC_V),
+        *products("rvv256", 8, r"vfm(acc|add)\.v[fv]", RISC_V),
+        *integers("rvv256", "quantized_rvv", r"vm(acc|add)\.vx", 8, RISC_V),
         *squares("ime", "ime", "smt.vmadot", 128, RISC_V),
     ],
 }
@@ -123,7 +121,7 @@ def loops(listing: Listing, instruction: str) -> list[list[str]]:
 
 
 def count(body: list[str], instruction: str) -> int:
-    return sum(text.startswith(instruction) for text in body)
+    return sum(bool(re.fullmatch(instruction, text.split()[0])) for text in body)
 
 
 def spills(body: list[str], listing: Listing) -> list[str]:

@@ -38,7 +38,13 @@ TILEWRIGHT_DEVICE T* anchored(T* pointer) {
 
 #else
 
+// g++ inlines these by gnu::flatten. clang's goes one call deep, and would leave copies for the
+// linker to share between levels of one width.
+#if defined(__clang__)
+#define TILEWRIGHT_POINTWISE TILEWRIGHT_INLINE
+#else
 #define TILEWRIGHT_POINTWISE inline
+#endif
 #define TILEWRIGHT_TABLE inline constexpr
 
 template <class Real>

@@ -35,6 +35,8 @@ def info(as_json: AsJson = False) -> None:
         "Drop-in BLAS": facts["blas_library"],
         "CUDA library": facts["cuda_library"] or "none",
     }
+    if facts["isa_advice"]:
+        lines["Level"] += f"; {facts['isa_advice']}"
     if facts["gpu"] is None:
         lines["GPU"] = f"none: {facts['no_gpu_because']}"
     for index, gpu in enumerate(facts["gpu"] or ()):
