@@ -48,8 +48,10 @@ class RegisterTiles {
   // Two pipes with a latency of 4 to 6 cycles need 8 to 12 sums in flight, so narrow tiles are
   // taller. Beyond 8 rows, their addresses no longer fit the general registers.
   static constexpr int max_rows(int vectors) {
-    // Where each row's factors take a register, a sixth would leave none to widen B in.
+    // Where each row's factors take a register, widening B costs a row. NEON's widest tile has no
+    // register left, and with SVE, g++ widens in one of the eight that factors can come from.
     if (simd::kHasLanes && kParts > 1 && vectors == 4) return 5;
+    if (simd::kLevel == Isa::sve256 && kParts > 1) return 7;
     if (simd::kRegisters < 16) return 4 / vectors;  // scalar code
     return 8 * vectors <= simd::kRegisters / 2 ? 8 : 6;
   }
