@@ -67,6 +67,12 @@ add_library(tilewright_drivers OBJECT
   ops/hstu/tiles.cpp
   ops/hstu/time_buckets.cpp
   ops/hstu/validate.cpp
+  ops/hstu/ascend/blocks.cpp
+  ops/hstu/ascend/driver.cpp
+  ops/hstu/ascend/launcher.cpp
+  ops/hstu/ascend/operands.cpp
+  ops/hstu/ascend/plan.cpp
+  ops/hstu/ascend/program.cpp
   ops/hstu/cpu/backward.cpp
   ops/hstu/cpu/backward_tile.cpp
   ops/hstu/cpu/blocks.cpp
@@ -198,4 +204,4 @@ tilewright_kernels(hstu SOURCES
   ops/hstu/cuda/staging.cu
   ops/hstu/cuda/tasks.cu)
 
-tilewright_ascend_kernels(ops/rmsnorm/ascend/kernel.asc)
+tilewright_ascend_kernels(ops/hstu/ascend/kernel.asc ops/rmsnorm/ascend/kernel.asc)

@@ -30,9 +30,13 @@ Call::~Call() {
   }
 }
 
+void Call::wait() {
+  check_.in_its_name([&] { runtime_.synchronize(stream_); });
+}
+
 void Call::finish() {
   const auto in_use = std::exchange(scratch_, {});
-  check_.in_its_name([&] { runtime_.synchronize(stream_); });
+  wait();
 }
 
 Array Call::download(const Array& array) {
@@ -43,10 +47,8 @@ Array Call::download(const Array& array) {
     (array.strides[axis] < 0 ? low : high) += (array.shape[axis] - 1) * array.byte_stride(axis);
   }
   std::vector<std::byte>& copy = downloads_.emplace_back(high - low);
-  check_.in_its_name([&] {
-    runtime_.synchronize(stream_);
-    runtime_.download(copy, array.data + low);
-  });
+  wait();
+  check_.in_its_name([&] { runtime_.download(copy, array.data + low); });
   return {copy.data() - low, array.dtype, array.shape, array.strides};
 }
 
@@ -55,16 +57,12 @@ std::byte* Call::take(size_t bytes) {
   return scratch_.emplace_back(check_.in_its_name([&] { return runtime_.allocate(bytes); })).get();
 }
 
-std::byte* Call::take_zeros(size_t bytes) {
-  std::byte* memory = take(bytes);
-  if (bytes > 0) check_.in_its_name([&] { runtime_.zero(memory, bytes, stream_); });
-  return memory;
+void Call::upload(void* to, std::span<const std::byte> from) {
+  if (!from.empty()) check_.in_its_name([&] { runtime_.upload(to, from); });
 }
 
-std::byte* Call::take_copy(std::span<const std::byte> bytes) {
-  std::byte* memory = take(bytes.size());
-  if (!bytes.empty()) check_.in_its_name([&] { runtime_.upload(memory, bytes); });
-  return memory;
+void Call::zero(void* to, size_t bytes) {
+  if (bytes > 0) check_.in_its_name([&] { runtime_.zero(to, bytes, stream_); });
 }
 
 }  // namespace tilewright::ascend

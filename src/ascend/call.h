@@ -36,32 +36,27 @@ class Call {
   const Facts& facts() const { return facts_; }
   Launch launch(int blocks) const { return {static_cast<uint32_t>(blocks), stream_}; }
 
-  // Arrays on the device, aligned to a block, for the kernels that this call queues.
+  // An array on the device, aligned to a block, for the kernels that this call queues.
   template <class T>
   T* scratch(int64_t count) {
     return reinterpret_cast<T*>(take(count * sizeof(T)));
   }
-  template <class T>
-  T* zeros(int64_t count) {
-    return reinterpret_cast<T*>(take_zeros(count * sizeof(T)));
-  }
-  template <class T>
-  const T* upload(const std::vector<T>& table) {
-    static_assert(std::is_trivially_copyable_v<T>);
-    return reinterpret_cast<const T*>(take_copy(std::as_bytes(std::span(table))));
-  }
+
+  // It acts at once, so no queued kernel may be using `to`.
+  void upload(void* to, std::span<const std::byte> from);
+  // It is queued.
+  void zero(void* to, size_t bytes);
 
   // For the small tensors that a plan needs: waits for the stream, and returns a view of a copy on
   // the host, with the same strides, that lasts as long as the call.
   Array download(const Array& array);
 
+  void wait();
   // Waits for the stream, and frees the scratch.
   void finish();
 
  private:
   std::byte* take(size_t bytes);
-  std::byte* take_zeros(size_t bytes);
-  std::byte* take_copy(std::span<const std::byte> bytes);
 
   Checker check_;
   Runtime& runtime_;

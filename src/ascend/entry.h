@@ -14,6 +14,9 @@ using Stream = void*;  // an aclrtStream; null is the default stream
 constexpr int kBlockBytes = 32;    // local memory is addressed and copied in these
 constexpr int kRepeatBytes = 256;  // what the vector unit takes in one step
 constexpr int kMaxRepeats = 255;   // of one vector call; also the longest stride, in blocks
+constexpr int kBlockFloats = kBlockBytes / sizeof(float);
+constexpr int kFractalSide = 16;          // a cube core multiplies squares of this side
+constexpr int kOperandBytes = 64 * 1024;  // of L0A, and of L0B
 // Of a vector core's 192 KiB, CANN keeps the rest.
 constexpr int kUnifiedBufferBytes = 184 * 1024 - 256;
 

@@ -4,7 +4,7 @@
 set(tests ${PROJECT_SOURCE_DIR}/tests)
 set(model ${tests}/support/ascend)
 # Those of `make ascend-check`. Each has a tiny form, so that the model can try the harness.
-set(benchmarks rmsnorm_benchmark.cpp)
+set(benchmarks hstu_benchmark.cpp rmsnorm_benchmark.cpp)
 
 # An object library that sees the model's headers in place of CANN's.
 function(tilewright_model_objects target)
@@ -113,6 +113,10 @@ tilewright_ascend_test(rmsnorm
   SOURCES ops/rmsnorm/ascend_test.cpp ops/rmsnorm/case.cpp ops/rmsnorm/forward_test.cpp
   MODELLED ops/rmsnorm/ascend_counts_test.cpp)
 
+tilewright_ascend_test(hstu
+  SOURCES ops/hstu/ascend_test.cpp ops/hstu/case.cpp ops/hstu/cases.cpp
+  MODELLED ops/hstu/ascend_counts_test.cpp)
+
 tilewright_ascend_program(base_tests
   SOURCES ascend/call_test.cpp
   MODELLED ascend/cube_test.cpp ascend/faults_test.cpp ascend/group_test.cpp ascend/vector_test.cpp)
@@ -120,6 +124,15 @@ tilewright_add_ascend_test(ascend_base ascend model_base_tests --gtest_brief=1)
 
 list(TRANSFORM benchmarks PREPEND ascend/)
 tilewright_ascend_program(benchmarks SOURCES ascend/benchmark.cpp gpu_check/report.cpp ${benchmarks})
+set(baselines ${CMAKE_CURRENT_SOURCE_DIR}/unfused_hstu.asc)
+tilewright_model_kernels(model_baselines ${baselines})
+target_link_libraries(model_benchmarks PRIVATE model_baselines)
+target_link_libraries(model_hstu_tests PRIVATE model_baselines)
+if(TILEWRIGHT_ASCEND)
+  tilewright_cann_library(cann_baselines ${baselines})
+  target_include_directories(cann_baselines PRIVATE ${tests})
+  target_link_libraries(cann_benchmarks PRIVATE cann_baselines)
+endif()
 tilewright_add_ascend_test(ascend_check_modelled ascend ${tests}/gpu_check/run_test.sh
   $<TARGET_FILE:model_benchmarks> $<TARGET_FILE:model_base_tests>)
 

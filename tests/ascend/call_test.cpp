@@ -21,12 +21,16 @@ TEST(AscendCall, UploadsClearsAndDownloadsViews) {
   const auto view = [](const int32_t* data, int64_t size, int64_t stride) {
     return Array{reinterpret_cast<const std::byte*>(data), DType::i32, {size}, {stride}};
   };
-  const int32_t* table = call.upload(std::vector{1, 2, 3, 4, 5});
+  const std::array values{1, 2, 3, 4, 5};
+  auto* table = call.scratch<int32_t>(5);
+  call.upload(table, std::as_bytes(std::span(values)));
   using List = std::vector<int64_t>;
   EXPECT_EQ(values_of(call.download(view(table, 3, 2))), List({1, 3, 5}));
   EXPECT_EQ(values_of(call.download(view(table + 3, 4, -1))), List({4, 3, 2, 1}));
-  EXPECT_EQ(values_of(call.download(view(call.zeros<int32_t>(2), 2, 1))), List({0, 0}));
-  EXPECT_EQ(values_of(call.download(view(call.zeros<int32_t>(0), 0, 1))), List());
+  call.zero(table, 2 * sizeof(int32_t));
+  call.zero(table + 2, 0);
+  EXPECT_EQ(values_of(call.download(view(table, 3, 1))), List({0, 0, 3}));
+  EXPECT_EQ(values_of(call.download(view(call.scratch<int32_t>(0), 0, 1))), List());
   call.finish();
 }
 

@@ -92,6 +92,9 @@ TEST(AscendGroup, PassesScoresThroughGlobalMemory) {
   EXPECT_EQ(cubes.multiply_adds, 2 * kScores * Attention::kSide);
   EXPECT_EQ(cubes.bytes[PIPE_MTE1], 4 * kScores * 2);
   EXPECT_EQ(cubes.cross_core_waits, Attention::kGroups * Attention::kTiles);
+  EXPECT_EQ(cubes.stalls, cubes.cross_core_waits);  // with one slot, nobody gets ahead
+  EXPECT_EQ(cubes.converted_bytes,
+            cubes.bytes[PIPE_MTE2] + cubes.bytes[PIPE_FIX] - z.written - p.read);
   EXPECT_EQ(profile.vectors.size(), 2 * Attention::kGroups);
 }
 

@@ -7,7 +7,6 @@
 #include "tilewright/causal_conv1d.h"
 #include "tilewright/emulated_gemm.h"
 #include "tilewright/gated_delta_rule.h"
-#include "tilewright/hstu.h"
 #include "tilewright/moe.h"
 #include "tilewright/rmsnorm.h"
 #include "tilewright/sampled_softmax.h"
@@ -35,8 +34,6 @@ TEST(AscendTensors, AreRefusedByEachOperatorWithoutKernels) {
   expect_no_kernel("causal_conv1d: x", [&] { causal_conv1d({cube, matrix}, {cube}); });
   expect_no_kernel("emulated_gemm: a", [&] { emulated_gemm({doubles, doubles}, {doubles}); });
   expect_no_kernel("rmsnorm: x", [&] { rmsnorm_backward({{matrix}, matrix}, {matrix}); });
-  expect_no_kernel("hstu_attention: q",
-                   [&] { hstu_attention({cube, cube, cube, ids}, {cube}, {}); });
   expect_no_kernel("sampled_softmax_loss: h", [&] {
     sampled_softmax_loss({matrix, matrix, ids, on_npu({4, 4}, DType::i64)}, {on_npu({})});
   });

@@ -1,6 +1,7 @@
 // The entry points: validate, plan, run.
 #include "tilewright/hstu.h"
 
+#include "ops/hstu/ascend/driver.h"
 #include "ops/hstu/cpu/passes.h"
 #include "ops/hstu/cuda/entry.h"
 
@@ -23,6 +24,7 @@ void hstu_attention(const HstuInputs& inputs, const HstuOutputs& outputs,
     gpu::Call call(problem.check, context);
     return TILEWRIGHT_FROM_CUDA(tilewright_cuda_hstu)(problem, out, options.scheduler, call);
   }
+  if (problem.check.on_ascend()) return hstu::npu::run_forward(problem, out, options, context);
   const hstu::Backend backend(problem.q.dtype, isa_for(context));
   const hstu::PlanRequest request = request_for(problem, options, backend, context);
   hstu::run_forward(problem, out, hstu::plan_forward(problem, request), backend, request.workers,
@@ -38,6 +40,7 @@ void hstu_attention_backward(const HstuBackwardInputs& inputs, const HstuGradien
     return TILEWRIGHT_FROM_CUDA(tilewright_cuda_hstu_backward)(problem, out, options.scheduler,
                                                                call);
   }
+  if (problem.check.on_ascend()) return hstu::npu::run_backward(problem, out, options, context);
   const hstu::Backend backend(problem.q.dtype, isa_for(context));
   const hstu::PlanRequest request = request_for(problem, options, backend, context);
   const hstu::SharedSums sums{out.drab && out.drab->shape[1] < problem.heads, out.has_time()};

@@ -1,5 +1,6 @@
 // A call that has passed validation. On the CPU, every offset, count and page id here is in range.
 // The host cannot read those of a call on a GPU: its vectors stay empty, and kernels read `batch`.
+// A call on an NPU fills them from copies.
 #pragma once
 
 #include <vector>
@@ -71,5 +72,7 @@ struct Gradients {
 Problem validate(const HstuInputs& in, const HstuOptions& options);
 MutableArray validate(const Problem& problem, const HstuOutputs& outputs);
 Gradients validate(const Problem& problem, const ConstTensor& dout, const HstuGradients& out);
+// Checks the values of `batch`, which must be in the host's memory, and fills the vectors.
+void read_batch(Problem& problem);
 
 }  // namespace tilewright::hstu

@@ -17,18 +17,19 @@ Machine Machine::of(const Cpu& cpu) {
   return {cpu.l2_bytes / 2, cpu.l2_bytes / 8, cpu.l1_bytes / 2, kMinBlockRows};
 }
 
-Machine Machine::ascend_910b() { return {256 * kKiB, 32 * kKiB, 64 * kKiB, 128, true}; }
+// L1, L0A or L0B, and L0C. The pinned sums take the half of L0C that a block's scores leave.
+Machine Machine::ascend_910b() { return {256 * kKiB, 32 * kKiB, 64 * kKiB, 128, true, 64 * kKiB}; }
 
 // Q against K and V.
 Footprint Footprint::forward(int qk_dim, int v_dim, int element_bytes) {
   return {element_bytes * qk_dim, element_bytes * (qk_dim + v_dim), element_bytes,
-          2 * (qk_dim + v_dim)};
+          2 * (qk_dim + v_dim), 4 * v_dim};
 }
 
 // K, V and, in a second layout, K again, against Q and dout.
 Footprint Footprint::backward(int qk_dim, int v_dim, int element_bytes) {
   return {element_bytes * (qk_dim + v_dim), element_bytes * 2 * (qk_dim + v_dim), element_bytes,
-          2 * (3 * qk_dim + 2 * v_dim)};
+          2 * (3 * qk_dim + 2 * v_dim), 4 * (qk_dim + v_dim)};
 }
 
 std::vector<Tile> rank_tiles(const Machine& machine, const Footprint& footprint) {
@@ -39,7 +40,9 @@ std::vector<Tile> rank_tiles(const Machine& machine, const Footprint& footprint)
       const int64_t stream = int64_t{streamed} * footprint.per_streamed_row;
       const int64_t bytes =
           int64_t{pinned} * footprint.per_pinned_row + stream + scores * footprint.per_score;
-      if (bytes > machine.tile_bytes && !tiles.empty()) continue;
+      const bool fits = bytes <= machine.tile_bytes &&
+                        int64_t{pinned} * footprint.sums_per_pinned_row <= machine.pinned_sum_bytes;
+      if (!fits && !tiles.empty()) continue;
       const int64_t moved = machine.rates_one_stream ? bytes - stream / 2 : bytes;
       const auto flops = static_cast<double>(scores * footprint.flops_per_score);
       tiles.push_back({pinned, streamed, bytes, flops / static_cast<double>(moved)});

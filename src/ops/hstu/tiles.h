@@ -5,6 +5,7 @@
 // and keys in the forward pass, keys and queries in the backward pass.
 #pragma once
 
+#include <limits>
 #include <vector>
 
 #include "core/cpu.h"
@@ -22,6 +23,8 @@ struct Machine {
   int min_queries;        // that a forward task is cut down to, to keep many workers busy
   // The model as published for Ascend counts K and V as one stream when it rates a tile.
   bool rates_one_stream = false;
+  // For the pinned side's f32 sums, where they have a memory of their own.
+  int64_t pinned_sum_bytes = std::numeric_limits<int64_t>::max();
 
   static Machine of(const Cpu& cpu);
   static Machine ascend_910b();
@@ -33,6 +36,7 @@ struct Footprint {
   int per_streamed_row;
   int per_score;
   int flops_per_score;
+  int sums_per_pinned_row;
 
   static Footprint forward(int qk_dim, int v_dim, int element_bytes);
   static Footprint backward(int qk_dim, int v_dim, int element_bytes);

@@ -63,23 +63,6 @@ void locate_pages(const PagedCache& paged, Problem& problem) {
       static_cast<int>(cache.shape[2])};
 }
 
-void read_batch(Problem& problem) {
-  const Batch& batch = problem.batch;
-  const HostReader host{problem.check};
-  const BatchReader reader(batch, host);
-  for (int b = 0; b < batch.size; ++b) reader.check_offsets(b);
-  reader.check_ends();
-  problem.sequences.resize(batch.size);
-  for (int b = 0; b < batch.size; ++b) reader.read_sequence(b, problem.sequences[b]);
-  if (!problem.pages) return;
-  auto& [cache, offsets, ids] = *problem.pages;
-  for (int b = 0; b <= batch.size; ++b) offsets.push_back(HostReader::at(batch.pages.offsets, b));
-  for (int64_t i = 0; i < offsets.back(); ++i) {
-    reader.check_page_id(i);
-    ids.push_back(HostReader::at(batch.pages.ids, i));
-  }
-}
-
 MaskRule read_rule(const Checker& check, const HstuInputs& in, const HstuOptions& options) {
   const auto clamped = [](int64_t value) {
     return static_cast<int>(std::clamp<int64_t>(value, -1, kMaxLength));
@@ -175,14 +158,32 @@ int Geometry::longest() const {
   return sequences.empty() ? 0 : std::ranges::max(sequences, {}, &Sequence::length).length;
 }
 
+void read_batch(Problem& problem) {
+  const Batch& batch = problem.batch;
+  const HostReader host{problem.check};
+  const BatchReader reader(batch, host);
+  for (int b = 0; b < batch.size; ++b) reader.check_offsets(b);
+  reader.check_ends();
+  problem.sequences.resize(batch.size);
+  for (int b = 0; b < batch.size; ++b) reader.read_sequence(b, problem.sequences[b]);
+  if (!problem.pages) return;
+  auto& [cache, offsets, ids] = *problem.pages;
+  for (int b = 0; b <= batch.size; ++b) offsets.push_back(HostReader::at(batch.pages.offsets, b));
+  for (int64_t i = 0; i < offsets.back(); ++i) {
+    reader.check_page_id(i);
+    ids.push_back(HostReader::at(batch.pages.ids, i));
+  }
+}
+
 Problem validate(const HstuInputs& in, const HstuOptions& options) {
   Problem problem{};
-  const Checker& check = problem.check = problem.check.beside("q", in.q);
+  const Checker& check = problem.check =
+      problem.check.beside("q", in.q, Accelerators::cuda_and_ascend);
   read_operands(in, problem);
   read_scalars(options, problem);
   problem.batch = locate_batch(in, options, problem);
   if (in.paged_cache) locate_pages(*in.paged_cache, problem);
-  if (!check.on_cuda()) read_batch(problem);
+  if (check.on_cpu()) read_batch(problem);
   problem.rule = read_rule(check, in, options);
   if (const auto& scale = in.attn_scale) {
     const Checker::Types types = {DType::f32, problem.q.dtype};

@@ -84,6 +84,15 @@ TEST(HstuTiles, AscendGetsThePublishedChoice) {
   EXPECT_EQ(std::pair(block.rows, block.cols), std::pair(128, 128));
 }
 
+TEST(HstuTiles, AscendPinsNoMoreSumsThanItsAccumulatorHolds) {
+  const auto pinned = [](const Footprint& footprint) {
+    return rank_tiles(Machine::ascend_910b(), footprint)[0].pinned;
+  };
+  EXPECT_EQ(pinned(Footprint::forward(128, 128, 2)), 128);
+  EXPECT_EQ(pinned(Footprint::backward(64, 64, 2)), 128);
+  EXPECT_EQ(pinned(Footprint::backward(128, 128, 2)), 64);
+}
+
 TEST(HstuTiles, FollowTheCaches) {
   const auto best = [](int64_t l2_bytes, int dim) {
     return rank_tiles(Machine::of({.l2_bytes = l2_bytes}), Footprint::forward(dim, dim, 4))[0];

@@ -83,6 +83,8 @@ Counters& Counters::operator+=(const Counters& other) {
   barriers += other.barriers;
   full_barriers += other.full_barriers;
   cross_core_waits += other.cross_core_waits;
+  stalls += other.stalls;
+  converted_bytes += other.converted_bytes;
   return *this;
 }
 

@@ -76,6 +76,7 @@ void copy_to_nz(const Place& to, const Place& from, const Nd2NzParams& params, S
   call.require_at_most("the count of rows", params.rows, kMaxNzRows);
 
   const int64_t row_bytes = params.columns * from.size;
+  call.core.counters.converted_bytes += params.rows * row_bytes;
   std::vector<std::span<const std::byte>> rows(params.rows);
   for (int64_t i = 0; i < params.rows; ++i) {
     rows[i] = call.touch(Use::read, from, i * params.src_row_stride * from.size, row_bytes);

@@ -131,6 +131,8 @@ void store_product(const Place& to, const Place& from, const FixpipeParamsV220& 
                "srcStride must be the product's m rounded up to 16, got ", params.src_stride);
   call.require(!nz || n % kSide == 0, "nSize must be a multiple of 16 for NZ, got ", n);
 
+  if (!nz) call.core.counters.converted_bytes += m * n * to.size;
+
   // In the destination's order: strips of 16 columns, or whole rows.
   std::vector<float> values(m * n);
   for (int64_t strip = 0; strip < ceil_div(n, kSide); ++strip) {

@@ -48,6 +48,8 @@ struct Counters {
   int64_t barriers = 0;       // on one pipe
   int64_t full_barriers = 0;  // on PIPE_ALL
   int64_t cross_core_waits = 0;
+  int64_t stalls = 0;  // those that find no set, when each core in turn runs as far as it can
+  int64_t converted_bytes = 0;  // of GM, that a cube core copies between row-major and NZ
 
   Counters& operator+=(const Counters& other);
 };

@@ -163,9 +163,11 @@ void CrossCoreWaitFlag(model::U16 id, model::Site site) {
   using namespace model;
   const Statement statement("CrossCoreWaitFlag", site);
   Core& core = statement.core;
+  bool stalled = false;
   for (const Core& partner : partners(statement, id)) {
     const Counter& counter = core.inbox[id][partner.index];
     if (!counter.sets.empty()) continue;
+    stalled = true;
     block_until([&] { return !counter.sets.empty(); },
                 statement.where() + " of id " + std::to_string(id));
   }
@@ -179,6 +181,7 @@ void CrossCoreWaitFlag(model::U16 id, model::Site site) {
     counter.wait_ticks.push_back(tick);
   }
   ++core.counters.cross_core_waits;
+  if (stalled) ++core.counters.stalls;
 }
 
 }  // namespace AscendC

@@ -8,7 +8,7 @@ namespace tilewright::norm::npu {
 
 using namespace ascend;
 
-constexpr int kLanes = kRepeatBytes / sizeof(float), kBlockFloats = kBlockBytes / sizeof(float);
+constexpr int kLanes = kRepeatBytes / sizeof(float);
 
 // Rows lie `pitch` elements apart. What a copy leaves between them is garbage, which passes through
 // elementwise calls but reaches no sum and no output.
