@@ -42,9 +42,6 @@ enum class EmulationScheme : std::uint8_t {
   classic,  // S digits with a scale per matrix: S^2 products, or as `slices` if pruned; S <= 16
 };
 
-// The entries of C that are read and written. The diagonal belongs to both triangles.
-enum class Triangle : std::uint8_t { both, upper, lower };
-
 struct EmulatedGemmOptions {
   EmulationScheme scheme = EmulationScheme::crt;
   // Moduli or splits. Absent, for `crt` only: as many as keep the error within
@@ -53,7 +50,7 @@ struct EmulatedGemmOptions {
   bool prune = false;  // for `classic` only
   double alpha = 1;
   double beta = 0;
-  Triangle triangle = Triangle::both;  // a single one needs m = n
+  Triangle triangle = Triangle::both;  // what is read and written of C; one alone needs m = n
 };
 
 void emulated_gemm(const EmulatedGemmInputs& inputs, const EmulatedGemmOutputs& outputs,

@@ -26,6 +26,9 @@ struct Device {
   int index = 0;
 };
 
+// A part of a square matrix. The diagonal belongs to both triangles.
+enum class Triangle : std::uint8_t { both, upper, lower };
+
 // A shape or a list of strides.
 class Dims {
  public:

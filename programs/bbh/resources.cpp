@@ -4,6 +4,7 @@
 #include <iomanip>
 
 #include "common/program.h"
+#include "core/stopwatch.h"
 #include "matrix/peak.h"
 
 namespace tilewright::bbh {

@@ -1,20 +1,9 @@
 // What a run will need, and what it has cost.
 #pragma once
 
-#include <chrono>
-
 #include "bbh/evolution.h"
 
 namespace tilewright::bbh {
-
-class Stopwatch {
- public:
-  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start_ = Clock::now();
-};
 
 // On each of `ranks` ranks, wherever the boxes go. A grid of any size may be asked about.
 double bytes_per_rank(const Case& setup, int ranks);

@@ -13,6 +13,7 @@
 #include "common/files.h"
 #include "common/node.h"
 #include "common/program.h"
+#include "core/stopwatch.h"
 
 namespace tilewright::bbh {
 namespace {

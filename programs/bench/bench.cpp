@@ -1,7 +1,6 @@
 #include "bench/bench.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <cstring>
 #include <fstream>
@@ -11,6 +10,7 @@
 #include "core/cpu.h"
 #include "core/dtype.h"
 #include "core/parallel.h"
+#include "core/stopwatch.h"
 #include "matrix/peak.h"
 #include "tilewright/error.h"
 
@@ -26,30 +26,25 @@ constexpr int64_t kPeakRounds = 500'000;  // long enough for the clock to settle
 constexpr double kRaceSeconds = 3;        // past this, few rounds do: a slow board needs a minute
 constexpr size_t kMemoryBytes = size_t{256} << 20;  // beyond the caches, and fits any board
 
-using Clock = std::chrono::steady_clock;
 using Runner = std::function<double()>;  // returns the operations or bytes that it did
 
 int64_t elements(const Dims& shape) {
   return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
 }
 
-double seconds_since(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
-
 // The runners take turns, so that all meet the same neighbours and the same heat.
 std::vector<double> best_rates(const std::vector<Runner>& runners, bool quick) {
   std::vector<double> rates(runners.size());
-  const auto race = Clock::now();
+  const Stopwatch race;
   for (int round = 0; round < (quick ? 1 : kRounds); ++round) {
-    if (round >= kFewRounds && seconds_since(race) > kRaceSeconds) break;
+    if (round >= kFewRounds && race.seconds() > kRaceSeconds) break;
     for (size_t i = 0; i < runners.size(); ++i) {
-      const auto turn = Clock::now();
+      const Stopwatch turn;
       do {
-        const auto start = Clock::now();
+        const Stopwatch run;
         const double done = runners[i]();
-        rates[i] = std::max(rates[i], done / seconds_since(start));
-      } while (!quick && seconds_since(turn) < kTurnSeconds);
+        rates[i] = std::max(rates[i], done / run.seconds());
+      } while (!quick && turn.seconds() < kTurnSeconds);
     }
   }
   return rates;

@@ -50,7 +50,7 @@ template <class T>
 void Arithmetic<T>::solve(Strided<const T> l, Strided<T> b) const {
   if (b.rows <= 1 || b.cols == 0) return;
   if (compute_.gemm == Gemm::blas) return compute_.blas->solve(l, b);
-  matrix::solve_triangular(matrix::Triangle::lower, matrix::Diagonal::unit, l, b, compute_.context);
+  matrix::solve_triangular(Triangle::lower, matrix::Diagonal::unit, l, b, compute_.context);
 }
 
 template <class T>

@@ -6,18 +6,13 @@
 
 #include <algorithm>
 
+#include "core/integer.h"
 #include "matrix/kernel.h"
 #include "matrix/strided.h"
 
 namespace tilewright::linpack {
 
 using matrix::Strided;
-
-struct Range {
-  int64_t first, end;
-
-  int64_t size() const { return end - first; }
-};
 
 // One side of the matrix, as part `own` of `parts` sees it.
 struct Axis {

@@ -2,26 +2,27 @@
 
 #include <cmath>
 
+#include "core/stopwatch.h"
 #include "linpack/substitute.h"
 
 namespace tilewright::linpack {
 namespace {
 
 // Adds its lifetime to a total.
-class Stopwatch {
+class Charge {
  public:
-  explicit Stopwatch(double& total) : total_(total) {}
-  Stopwatch(const Stopwatch&) = delete;
-  Stopwatch& operator=(const Stopwatch&) = delete;
-  ~Stopwatch() { total_ += MPI_Wtime() - start_; }
+  explicit Charge(double& total) : total_(total) {}
+  Charge(const Charge&) = delete;
+  Charge& operator=(const Charge&) = delete;
+  ~Charge() { total_ += watch_.seconds(); }
 
  private:
   double& total_;
-  double start_ = MPI_Wtime();
+  Stopwatch watch_;
 };
 
 auto timed(double& total, const auto& work) {
-  const Stopwatch stopwatch(total);
+  const Charge charge(total);
   return work();
 }
 
@@ -57,7 +58,7 @@ bool Lu<T>::factor(const Progress& progress) {
 template <class T>
 void Lu<T>::launch(int64_t block) {
   if (std::ssize(in_flight_) == storage_.slots) {
-    const Stopwatch stopwatch(phases_.wait);
+    const Charge charge(phases_.wait);
     while (in_flight_.front().broadcast.poll()) poll();
     in_flight_.pop_front();
   }
@@ -66,7 +67,7 @@ void Lu<T>::launch(int64_t block) {
   if (grid_.cols.owns(panel.span.first)) {
     for (const InFlight& earlier : in_flight_) apply(earlier.panel.index, panel.span);
 
-    const Stopwatch stopwatch(phases_.panel);
+    const Charge charge(phases_.panel);
     const Strided<T> matrix = storage_.matrix;
     singular_ |=
         !factor_panel<T>(panel, matrix, grid_, variant_, arithmetic_, [&] { return poll(); });
@@ -100,13 +101,13 @@ void Lu<T>::keep_l(int64_t block) {
   pivots_.insert(pivots_.end(), panel.pivots(), panel.pivots() + panel.width());
   const Range cols = grid_.cols.local({0, panel.span.first});
   if (cols.size() == 0) return;
-  const Stopwatch stopwatch(phases_.swap);
+  const Charge charge(phases_.swap);
   swapper_.apply(panel, part(storage_.matrix, {0, grid_.local_rows()}, cols));
 }
 
 template <class T>
 const Panel<T>& Lu<T>::await(int64_t block) {
-  const Stopwatch stopwatch(phases_.wait);
+  const Charge charge(phases_.wait);
   const InFlight& wanted = in_flight_[block - in_flight_.front().panel.index];
   while (!wanted.broadcast.has_arrived()) poll();
   return wanted.panel;
@@ -121,7 +122,7 @@ bool Lu<T>::poll() {
 
 template <class T>
 std::vector<T> Lu<T>::solution() const {
-  const Stopwatch stopwatch(phases_.substitute);
+  const Charge charge(phases_.substitute);
   const Strided<T> matrix = storage_.matrix;
   const std::vector<T> y = grid_.assemble<T>(grid_.rows, grid_.cols.owns(grid_.n) ? matrix.rows : 0,
                                              [&](int64_t i) { return matrix(i, matrix.cols - 1); });
@@ -130,7 +131,7 @@ std::vector<T> Lu<T>::solution() const {
 
 template <class T>
 std::vector<T> Lu<T>::solve(std::vector<T> y) const {
-  const Stopwatch stopwatch(phases_.substitute);
+  const Charge charge(phases_.substitute);
   for (int64_t i = 0; i < grid_.n; ++i) std::swap(y[i], y[pivots_[i]]);
   y = substitute<T>(Factor::unit_lower, storage_.matrix, y, grid_, arithmetic_);
   return substitute<T>(Factor::upper, storage_.matrix, y, grid_, arithmetic_);

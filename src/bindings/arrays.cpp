@@ -5,6 +5,7 @@
 
 #include "core/check.h"
 #include "core/cpu.h"
+#include "core/workspace.h"
 
 namespace tilewright::bindings {
 namespace {
@@ -88,7 +89,6 @@ Tensor view_of(const char* name, const AnyArray& array) {
 
 void prefer_huge_pages([[maybe_unused]] const Tensor& output) {
 #if defined(MADV_HUGEPAGE)
-  constexpr uintptr_t kHugePage = 2 << 20;
   constexpr int64_t kFreshBytes = 32 << 20;  // glibc reuses smaller blocks
   int64_t bytes = size_of(output.dtype), span = bytes;
   for (int axis = 0; axis < output.strides.size(); ++axis) {

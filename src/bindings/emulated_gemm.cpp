@@ -7,6 +7,7 @@
 
 #include "bindings/arrays.h"
 #include "core/check.h"
+#include "ops/emulated_gemm/named.h"
 
 namespace tilewright::bindings {
 namespace {
@@ -25,7 +26,7 @@ std::tuple<int, int, int64_t, double> multiply(const nb::dict& given_arrays,
                                                const nb::dict& given_options) {
   Arrays arrays(given_arrays);
   const EmulatedGemmInputs inputs{arrays["a"], arrays["b"]};
-  const Tensor c = arrays["c"];
+  const Tensor out = arrays["out"];
   EmulatedGemmOptions options{.terms = read_terms(given_options)};
   bool wants_info = false;
   read_option(given_options, "scheme", options.scheme);
@@ -37,8 +38,9 @@ std::tuple<int, int, int64_t, double> multiply(const nb::dict& given_arrays,
 
   const nb::gil_scoped_release unlocked;
   EmulatedGemmInfo info;
-  prefer_huge_pages(c);
-  emulated_gemm(inputs, {c, wants_info ? &info : nullptr}, options, context);
+  prefer_huge_pages(out);
+  emulation::emulated_gemm_into("out", inputs, {out, wants_info ? &info : nullptr}, options,
+                                context);
   return {info.terms, info.products, info.fp64_entries, info.error_bound};
 }
 

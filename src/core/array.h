@@ -40,4 +40,10 @@ struct BasicArray {
 using Array = BasicArray<const std::byte>;
 using MutableArray = BasicArray<std::byte>;
 
+inline Array read_only(const MutableArray& array) {
+  return {array.data, array.dtype, array.shape, array.strides};
+}
+
+bool is_empty(const Dims& shape);
+
 }  // namespace tilewright

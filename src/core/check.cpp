@@ -7,8 +7,6 @@
 namespace tilewright {
 namespace {
 
-bool is_empty(const Dims& shape) { return std::ranges::count(shape, 0) > 0; }
-
 Dims dense_strides(const Dims& shape) {
   std::array<int64_t, Dims::kMaxRank> strides{};
   uint64_t stride = 1;  // unsigned: the other axes of an empty tensor may be of any size
@@ -20,6 +18,8 @@ Dims dense_strides(const Dims& shape) {
 }
 
 }  // namespace
+
+bool is_empty(const Dims& shape) { return std::ranges::count(shape, 0) > 0; }
 
 Dims::Dims(std::span<const int64_t> values) : size_(static_cast<int>(values.size())) {
   Checker("tensor").that(size_ <= kMaxRank, "rank must be at most ", kMaxRank, ", got ", size_);

@@ -16,6 +16,13 @@ using std::int32_t, std::int64_t, std::size_t, std::uint16_t, std::uint32_t, std
 
 inline constexpr int kCacheLine = 64;
 
+// [first, end).
+struct Range {
+  int64_t first, end;
+
+  TILEWRIGHT_INLINE int64_t size() const { return end - first; }
+};
+
 template <class T>
 TILEWRIGHT_INLINE constexpr T ceil_div(T value, std::type_identity_t<T> step) {
   return (value + step - 1) / step;

@@ -19,8 +19,6 @@ struct Extent {
   int64_t first, last;
 };
 
-bool is_empty(const Array& array) { return std::ranges::count(array.shape, 0) > 0; }
-
 Extent extent_of(const Array& array) {
   const auto start = reinterpret_cast<intptr_t>(array.data);
   Extent extent{start, start + size_of(array.dtype) - 1};
@@ -49,7 +47,7 @@ bool is_sum(int64_t target, std::span<const Progression> terms, int64_t reach) {
 // A shared byte lies some offset after a's first and some offset before b's last, so the distance
 // between those two is a sum over the axes of both.
 bool overlap(const Array& a, const Array& b) {
-  if (is_empty(a) || is_empty(b)) return false;
+  if (is_empty(a.shape) || is_empty(b.shape)) return false;
   const Extent of_a = extent_of(a), of_b = extent_of(b);
   if (of_a.last < of_b.first || of_b.last < of_a.first) return false;
 
@@ -80,7 +78,7 @@ bool coincide(const Array& a, const Array& b) {
 }
 
 bool folds_onto_itself(const Array& array) {
-  if (is_empty(array)) return false;
+  if (is_empty(array.shape)) return false;
   for (int axis = 0; axis < array.shape.size(); ++axis) {
     const int64_t stride = std::abs(array.strides[axis]);
     int64_t spanned = 0;

@@ -6,10 +6,6 @@
 
 namespace tilewright {
 
-inline Array read_only(const MutableArray& array) {
-  return {array.data, array.dtype, array.shape, array.strides};
-}
-
 // Whether any byte belongs to both. Exact.
 bool overlap(const Array& a, const Array& b);
 

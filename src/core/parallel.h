@@ -20,8 +20,9 @@ struct Team {
 
   void barrier() const;
   // This worker's even share [first, end) of `count` things.
-  std::pair<int, int> share(int64_t count) const {
-    return {static_cast<int>(count * worker / size), static_cast<int>(count * (worker + 1) / size)};
+  template <class Index>
+  std::pair<Index, Index> share(Index count) const {
+    return {int64_t{count} * worker / size, int64_t{count} * (worker + 1) / size};
   }
 };
 

@@ -11,7 +11,6 @@ namespace tilewright {
 namespace {
 
 constexpr size_t kPage = size_t{4} << 10;
-constexpr size_t kHugePage = size_t{2} << 20;
 
 Workspace& workspace_of(const Context& context) {
   thread_local Workspace own;

@@ -13,6 +13,8 @@
 
 namespace tilewright {
 
+inline constexpr size_t kHugePage = size_t{2} << 20;
+
 // Hands out uninitialised, cache-line-aligned arrays. Without memory it only counts, so the code
 // that lays buffers out is also the code that sizes them.
 class Arena {

@@ -13,8 +13,8 @@ namespace {
 void copy_in_parallel(std::byte* to, const std::byte* from, int64_t bytes, const Context& context) {
   constexpr double kFlopsPerByte = 4;  // a product does as many while a copy moves one
   parallel(threads_for(context, kFlopsPerByte * static_cast<double>(bytes)), [&](Team team) {
-    const int64_t first = bytes * team.worker / team.size;
-    std::memcpy(to + first, from + first, bytes * (team.worker + 1) / team.size - first);
+    const auto [first, end] = team.share(bytes);
+    std::memcpy(to + first, from + first, end - first);
   });
 }
 

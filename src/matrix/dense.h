@@ -9,6 +9,7 @@
 
 #include "matrix/strided.h"
 #include "tilewright/context.h"
+#include "tilewright/tensor.h"
 
 namespace tilewright::matrix {
 
@@ -23,11 +24,10 @@ void gemm(double alpha, Strided<const double> a, Strided<const double> b, double
 void gemm(float alpha, Strided<const float> a, Strided<const float> b, float beta, Strided<float> c,
           const Context& context = {}, const Interlude& interlude = {});
 
-enum class Triangle { lower, upper };
 enum class Diagonal { unit, stored };
 
-// b [m, n] = a^-1 b by substitution, reading only one triangle of a [m, m]. To solve from the
-// right, transpose both.
+// b [m, n] = a^-1 b by substitution, reading only the upper or lower triangle of a [m, m]. To solve
+// from the right, transpose both.
 void solve_triangular(Triangle triangle, Diagonal diagonal, Strided<const double> a,
                       Strided<double> b, const Context& context = {});
 void solve_triangular(Triangle triangle, Diagonal diagonal, Strided<const float> a,

@@ -77,14 +77,11 @@ void solve(Triangle triangle, Diagonal diagonal, Strided<const T> a, Strided<T> 
     return solve_in_cache(diagonal, upside_down(upside_down(a).transposed()).transposed(),
                           upside_down(b), context);
   }
-  struct Range {
-    int64_t start, size;
-  };
   const int64_t half = round_up(m / 2, 16);  // whole vectors and tiles at every level
-  Range first{0, half}, second{half, m - half};
+  Range first{0, half}, second{half, m};
   if (triangle == Triangle::upper) std::swap(first, second);
-  const auto of_a = [&](Range i, Range j) { return a.block(i.start, j.start, i.size, j.size); };
-  const auto of_b = [&](Range i) { return b.block(i.start, 0, i.size, b.cols); };
+  const auto of_a = [&](Range i, Range j) { return a.block(i.first, j.first, i.size(), j.size()); };
+  const auto of_b = [&](Range i) { return b.block(i.first, 0, i.size(), b.cols); };
   solve(triangle, diagonal, of_a(first, first), of_b(first), context);
   gemm(T{-1}, of_a(second, first), of_b(first), T{1}, of_b(second), context);
   solve(triangle, diagonal, of_a(second, second), of_b(second), context);

@@ -6,13 +6,13 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <fstream>
 #include <iterator>
 #include <limits>
 #include <sstream>
 
+#include "core/stopwatch.h"
 #include "gpu_check/benchmark.h"
 #include "gpu_check/report.h"
 #include "programs/bbh/tiny_case.h"
@@ -70,9 +70,9 @@ TEST_F(Benchmark, BlackHoles) {
     return read_trajectory(folder / device);
   };
 
-  const auto start = std::chrono::steady_clock::now();
+  const Stopwatch watch;
   const std::vector<double> orbit = run("cuda", emulated() ? "1" : "100");
-  const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
+  const double took = watch.seconds();
 
   // The whole run would take the CPU many minutes.
   const fs::path golden = vector_folder("bbh") / "full";
@@ -87,7 +87,7 @@ TEST_F(Benchmark, BlackHoles) {
        << " rows, against " << (has_golden ? "AMSS-NCKU's." : "the CPU's.");
   note(text.str());
 
-  const double seconds = emulated() ? NAN : took.count();
+  const double seconds = emulated() ? NAN : took;
   const std::string workload = emulated() ? "a tiny case" : "the full case to t = 100";
   report().row({workload, "tilewright", seconds, seconds, 0, 0});
   mark("35 s over the time of black holes: " + workload, 35 / seconds, 1);

@@ -1,5 +1,5 @@
-#include <chrono>
 
+#include "core/stopwatch.h"
 #include "gpu_check/benchmark.h"
 #include "llm/random_model.h"
 
@@ -33,17 +33,17 @@ TEST_F(Benchmark, LanguageModel) {
   {
     // Cold, as the course times it: with the first allocations and the loading of kernels.
     const auto requests = reference_workload(shape.vocabulary, divisor);
-    const auto start = std::chrono::steady_clock::now();
+    const Stopwatch watch;
     llm::Engine engine(made.model, reference_options(made, kLimit));
     run_all(engine, requests);
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    const double elapsed = watch.seconds();
     const auto used = static_cast<double>(free_before - runtime.free_bytes());
     if (!emulated()) {
-      note("The 12B's reference workload took " + std::to_string(elapsed.count()) + " s and " +
+      note("The 12B's reference workload took " + std::to_string(elapsed) + " s and " +
            std::to_string(used / kGiB) + " GiB.");
     }
     mark("10 GiB over the memory of the 12B's reference workload", kLimit / used, 1);
-    mark("an H100's 5 s over the time of that workload", kMostSeconds / elapsed.count(), 1);
+    mark("an H100's 5 s over the time of that workload", kMostSeconds / elapsed, 1);
   }
 
   // Only now, since it loads the kernels. Its chunk takes the linears for many rows, and some

@@ -30,8 +30,8 @@ def multiply(a: Any, b: Any, out: Any, options: Options) -> tuple[Any, Info]:
     for name, array in (("a", a), ("b", b), ("out", out)):
         if array is not None and str(array.dtype).removeprefix("torch.") != "float64":
             raise TypeError(f"emulated_gemm: {name} must be float64, got {array.dtype}")
-    arrays = {"a": a, "b": b, "c": new_product(a, b) if out is None else out}
+    arrays = {"a": a, "b": b, "out": new_product(a, b) if out is None else out}
     info = FRONT.call(_core.emulated_gemm, arrays, options._asdict(), any_strides=True)
     if out is not None:
         mark_written((out,))
-    return arrays["c"], info
+    return arrays["out"], info

@@ -10,8 +10,8 @@ void for_each_row(const Context& context, int rows, int64_t cols, const auto& vi
   constexpr double kFlopsPerFloat = 16;  // a product does as many while a pass moves one
   parallel(threads_for(context, kFlopsPerFloat * static_cast<double>(rows * cols)), [&](Team team) {
     [[maybe_unused]] const simd::FlushToZero flush;
-    const int end = rows * (team.worker + 1) / team.size;
-    for (int row = rows * team.worker / team.size; row < end; ++row) visit(row);
+    const auto [first, end] = team.share(rows);
+    for (int row = first; row < end; ++row) visit(row);
   });
 }
 

@@ -9,6 +9,7 @@
 #include "ops/emulated_gemm/cpu/driver.h"
 #include "ops/emulated_gemm/cuda/driver.h"
 #include "ops/emulated_gemm/if_faster.h"
+#include "ops/emulated_gemm/named.h"
 #include "simd/standard_arithmetic.h"
 
 namespace tilewright {
@@ -41,18 +42,18 @@ void validate(const EmulatedGemmOptions& options) {
               "prune needs the scheme classic, got ", crt ? "crt" : "slices");
 }
 
-Problem problem_of(const Checker& check, const EmulatedGemmInputs& inputs, const Tensor& output,
-                   const EmulatedGemmOptions& options) {
+Problem problem_of(const Checker& check, const EmulatedGemmInputs& inputs, std::string_view c_name,
+                   const Tensor& output, const EmulatedGemmOptions& options) {
   constexpr auto kAny = LastAxis::strided;
   const Array a = check.input("a", inputs.a, {DType::f64}, {{"m"}, {"k"}}, kAny);
   const int64_t m = a.shape[0], k = a.shape[1];
   check.that(k < kLengthLimit, "k must be less than 2^32, got ", k);
   const Array b = check.input("b", inputs.b, {DType::f64}, {{"k", k}, {"n"}}, kAny);
   const int64_t n = b.shape[1];
-  const MutableArray c = check.output("c", output, {DType::f64}, {{"m", m}, {"n", n}}, kAny);
-  check.that(options.triangle == Triangle::both || m == n,
-             "c must be square to have a triangle, got shape ", c.shape);
-  const Writes writes(check, "c", c);
+  const MutableArray c = check.output(c_name, output, {DType::f64}, {{"m", m}, {"n", n}}, kAny);
+  check.that(options.triangle == Triangle::both || m == n, c_name,
+             " must be square to have a triangle, got shape ", c.shape);
+  const Writes writes(check, c_name, c);
   writes.apart_from("a", a);
   writes.apart_from("b", b);
 
@@ -88,12 +89,32 @@ EmulatedGemmInfo run(const Problem& problem, const EmulatedGemmOptions& options,
   return {choice.method.terms, choice.method.products(), fp64_entries, choice.error_bound};
 }
 
+void validate_and_run(std::string_view c_name, const cuda::Overrides& overrides,
+                      const EmulatedGemmInputs& inputs, const EmulatedGemmOutputs& outputs,
+                      const EmulatedGemmOptions& options, const Context& context) {
+  const simd::StandardArithmetic arithmetic;
+  validate(options);
+  const Checker check = kCheck.beside("a", inputs.a);
+  const Problem problem = problem_of(check, inputs, c_name, outputs.c, options);
+  const bool wants_info = outputs.info != nullptr, empty = problem.m() == 0 || problem.n() == 0;
+  EmulatedGemmInfo info;
+  if (!empty && check.on_cuda()) {
+    using cuda::tilewright_cuda_emulated_gemm;
+    gpu::Call call(check, context);
+    TILEWRIGHT_FROM_CUDA(tilewright_cuda_emulated_gemm)(problem, options, overrides,
+                                                        wants_info ? &info : nullptr, call);
+  } else if (!empty) {
+    info = run(problem, options, wants_info, context);
+  }
+  if (wants_info) *outputs.info = info;
+}
+
 }  // namespace
 
 bool emulate_if_faster(const EmulatedGemmInputs& inputs, const Tensor& c,
                        const EmulatedGemmOptions& options, const Context& context) {
   const simd::StandardArithmetic arithmetic;
-  const Problem problem = problem_of(kCheck, inputs, c, options);
+  const Problem problem = problem_of(kCheck, inputs, "c", c, options);
   const Isa isa = isa_for(context);
   if (problem.alpha == 0 || !beats_native(problem.m(), problem.n(), problem.k(), isa)) return false;
   // Our FP64 is slower than DGEMM, and one special value sends a whole strip of blocks to it.
@@ -109,30 +130,23 @@ bool emulate_if_faster(const EmulatedGemmInputs& inputs, const Tensor& c,
   return true;
 }
 
+void emulated_gemm_into(std::string_view c_name, const EmulatedGemmInputs& inputs,
+                        const EmulatedGemmOutputs& outputs, const EmulatedGemmOptions& options,
+                        const Context& context) {
+  validate_and_run(c_name, {}, inputs, outputs, options, context);
+}
+
 void cuda::emulated_gemm_with(const Overrides& overrides, const EmulatedGemmInputs& inputs,
                               const EmulatedGemmOutputs& outputs,
                               const EmulatedGemmOptions& options, const Context& context) {
-  const simd::StandardArithmetic arithmetic;
-  validate(options);
-  const Checker check = kCheck.beside("a", inputs.a);
-  const Problem problem = problem_of(check, inputs, outputs.c, options);
-  const bool wants_info = outputs.info != nullptr, empty = problem.m() == 0 || problem.n() == 0;
-  EmulatedGemmInfo info;
-  if (!empty && check.on_cuda()) {
-    gpu::Call call(check, context);
-    TILEWRIGHT_FROM_CUDA(tilewright_cuda_emulated_gemm)(problem, options, overrides,
-                                                        wants_info ? &info : nullptr, call);
-  } else if (!empty) {
-    info = run(problem, options, wants_info, context);
-  }
-  if (wants_info) *outputs.info = info;
+  validate_and_run("c", overrides, inputs, outputs, options, context);
 }
 
 }  // namespace emulation
 
 void emulated_gemm(const EmulatedGemmInputs& inputs, const EmulatedGemmOutputs& outputs,
                    const EmulatedGemmOptions& options, const Context& context) {
-  emulation::cuda::emulated_gemm_with({}, inputs, outputs, options, context);
+  emulation::emulated_gemm_into("c", inputs, outputs, options, context);
 }
 
 }  // namespace tilewright

@@ -38,8 +38,8 @@ void check_ids(const Problem& problem, const Context& context) {
   std::atomic<bool> all_in_table = true;
   parallel(threads_for(context, problem.flops()), [&](Team team) {
     bool good = true;
-    for (int64_t n = positions * team.worker / team.size;
-         n < positions * (team.worker + 1) / team.size; ++n) {
+    const auto [first, end] = team.share(positions);
+    for (int64_t n = first; n < end; ++n) {
       good &= in_table(problem.positives.integer(n));
       for_each_negative(problem.negatives, n, [&](int64_t, int64_t id) { good &= in_table(id); });
     }

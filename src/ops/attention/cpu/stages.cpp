@@ -2,6 +2,7 @@
 
 #include "core/dispatch.h"
 #include "matrix/layout.h"
+#include "ops/padded.h"
 #include "simd/convert.h"
 #include "simd/elementary.h"
 
@@ -13,11 +14,6 @@ using matrix::PanelB;
 using simd::kLanes;
 using simd::Vec;
 using simd::Words;
-
-TILEWRIGHT_INLINE Vec load_padded(const float* row, int first, int size) {
-  if (first >= size) return Vec{};
-  return simd::load_up_to<Vec>(row + first, 4 * (size - first));
-}
 
 template <DType T>
 void put_key_as(const float* key, int size, PanelB keys, int slot) {

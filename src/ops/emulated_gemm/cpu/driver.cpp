@@ -32,12 +32,13 @@ constexpr int kFinishCols = 512;
 // Splitting a value, or joining an entry, takes about as long per term as this many flops.
 constexpr double kFlopsPerTerm = 16;
 
-struct Range {
+// Of a side of the whole product. It is short enough for the kernels, which count in int.
+struct Piece {
   int64_t first;
   int size;
 };
 
-Range piece(int64_t first, int64_t end, int most) {
+Piece piece(int64_t first, int64_t end, int most) {
   return {first, static_cast<int>(lesser(end - first, most))};
 }
 
@@ -139,7 +140,7 @@ class Worker {
 
   void split() {
     struct Cut {
-      Range range;
+      Piece range;
       int lines;
       bool is_a;
     };
@@ -201,8 +202,8 @@ class Worker {
 
   void finish(int row, int col) {
     const Problem& problem = job_.problem;
-    const Range rows = piece(rows_.first + row, problem.m(), kBlock);
-    const Range cols = piece(cols_.first + col, problem.n(), kBlock);
+    const Piece rows = piece(rows_.first + row, problem.m(), kBlock);
+    const Piece cols = piece(cols_.first + col, problem.n(), kBlock);
     if (!problem.wants(rows.first, cols.first, rows.size, cols.size)) return;
     const bool emulated = is_emulated(row, col);
     if (emulated) {
@@ -221,7 +222,7 @@ class Worker {
   Team team_;
   Phases phases_;
   OwnBuffers own_;
-  Range rows_{}, cols_{}, slice_{};
+  Piece rows_{}, cols_{}, slice_{};
 };
 
 }  // namespace

@@ -21,17 +21,13 @@ MutableArray aligned_like(const BasicArray<Byte>& model, Call& call) {
       reinterpret_cast<std::byte*>(data), model.dtype, shape, {shape[1] * token, token, row, 1}};
 }
 
-Array as_input(const MutableArray& array) {
-  return {array.data, array.dtype, array.shape, array.strides};
-}
-
 // The problem with copies in place of the tensors whose rows are not dense and aligned.
 RuleProblem with_aligned_rows(RuleProblem problem, Call& call) {
   for (Array* input : {&problem.q, &problem.k, &problem.v}) {
     if (has_vectors(*input, 3)) continue;
     const MutableArray copy = aligned_like(*input, call);
     launch_restride(*input, copy, call.stream());
-    *input = as_input(copy);
+    *input = read_only(copy);
   }
   if (!has_vectors(problem.o, 3)) problem.o = aligned_like(problem.o, call);
   return problem;
@@ -88,7 +84,7 @@ void run_as(const RuleProblem& given, Call& call) {
     if (plan.width > 0) launch_chunks<T>(arguments, plan.width, call);
   }
   if (plan.has_steps) launch_steps<T>(problem, arguments, call.stream());
-  if (problem.o.data != given.o.data) launch_restride(as_input(problem.o), given.o, call.stream());
+  if (problem.o.data != given.o.data) launch_restride(read_only(problem.o), given.o, call.stream());
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "core/dispatch.h"
 #include "ops/moe/cpu/stages.h"
+#include "ops/padded.h"
 #include "simd/convert.h"
 #include "simd/elementary.h"
 
@@ -10,11 +11,6 @@ using matrix::BlockC;
 using simd::IntVec;
 using simd::kLanes;
 using simd::Vec;
-
-TILEWRIGHT_INLINE Vec load_padded(const float* row, int first, int size) {
-  if (first >= size) return Vec{};
-  return simd::load_floats<DType::f32>(reinterpret_cast<const std::byte*>(row), first, size);
-}
 
 // As integers, magnitudes are in order with NaN above them all, so a NaN cannot hide.
 TILEWRIGHT_INLINE float scale_of(const float* row, int size) {

@@ -79,8 +79,8 @@ void run_forward(const Problem& problem, const Outputs& out, const Context& cont
     Norm norm = prepare(problem, stages, buffers.factors);
     norm.bypass_cache = should_bypass_cache(problem, out, rows);
     // Equal shares, as torch cuts its element-wise operators: rows are then in this core's cache.
-    const int64_t begin = rows * team.worker / team.size;
-    runs.for_each(begin, rows * (team.worker + 1) / team.size, [&](const Run& run) {
+    const auto [first, end] = team.share(rows);
+    runs.for_each(first, end, [&](const Run& run) {
       stages.normalize(norm,
                        {run.count, run.of(problem.x), run.of(out.y), run.of(problem.residual),
                         run.of(out.residual_out), run.of(problem.gate)},
@@ -106,8 +106,8 @@ void run_backward(const Problem& problem, const Gradients& d, const Context& con
     Arena arena = scratch.of_worker(team.worker);
     const Buffers buffers(arena, width, floats);
     const Norm norm = prepare(problem, table_for_bf16<ForwardStages>(isa), buffers.factors);
-    for (int64_t part = parts * team.worker / team.size;
-         part < parts * (team.worker + 1) / team.size; ++part) {
+    const auto [begin, end] = team.share(parts);
+    for (int64_t part = begin; part < end; ++part) {
       float* sum = sums + part * pitch;
       std::fill_n(sum, pitch, 0.0F);
       runs.for_each(part * part_rows, std::min(rows, (part + 1) * part_rows), [&](const Run& run) {
