@@ -29,7 +29,8 @@ CACHED := $(BIN)/python tools/cached_packages.py $(CACHE)
 INSTALL := $(PIP) --no-build-isolation --editable . -Cbuild-dir=build/release
 CHECKED := TILEWRIGHT_TESTS=ON TILEWRIGHT_WERROR=ON CMAKE_CXX_COMPILER_LAUNCHER=ccache
 CTEST := ctest --parallel $(JOBS) --output-on-failure --no-tests=error --test-dir
-CROSS := build/aarch64 build/riscv64
+ARCHITECTURES := aarch64 riscv64
+TOOLCHAIN = --toolchain cmake/toolchains/$*-linux-gnu.cmake
 ON_EMULATOR := TILEWRIGHT_CUDA_LIBRARY=$(CURDIR)/build/release/tests/gpu/libtilewright_emulated.so
 CXX_FILES = $(shell find include src programs tests examples -name '*.h' -o -name '*.cpp' \
   -o -name '*.cu' -o -name '*.cuh' -o -name '*.asc')
@@ -50,32 +51,44 @@ lint: build-checked build-cross
 	$(BIN)/ruff check
 	$(BIN)/mypy
 	@$(CLANG_FORMAT) --dry-run --Werror $(CXX_FILES)
-	$(BIN)/python tools/clang_tidy.py $(CLANG_TIDY) $(CACHE)/clang-tidy build/release $(CROSS)
+	$(BIN)/python tools/clang_tidy.py $(CLANG_TIDY) $(CACHE)/clang-tidy build/release \
+	  $(ARCHITECTURES:%=build/%)
 
 test-cpp: build-checked
 	$(CTEST) build/release --label-exclude slow
 	@grep -E '^[a-z0-9-]+: (native|modelled)$$' build/release/Testing/Temporary/LastTest.log | sort -u
 
-# Without inlining, a function that leaks from one level into another crashes an old CPU.
+# Without inlining, a function that leaks from one level into another leaves a symbol.
+# Arguments: the tree, and more options for CMake.
+define check-unoptimised-levels
+cmake -B $(1) $(CHECKED:%=-D%) -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-O0 \
+  -DTILEWRIGHT_MODELS=OFF -DTILEWRIGHT_CUDA=OFF -DTILEWRIGHT_EMULATOR=OFF $(2)
+cmake --build $(1) --target tilewright_levels
+$(CTEST) $(1) --tests-regex '^isolated'
+endef
+
 test-debug: test-tools
-	cmake -B build/debug $(CHECKED:%=-D%) -DCMAKE_BUILD_TYPE=Debug -DTILEWRIGHT_MODELS=OFF \
-	  -DTILEWRIGHT_PROGRAMS=OFF -DTILEWRIGHT_CUDA=OFF -DTILEWRIGHT_EMULATOR=OFF
-	cmake --build build/debug
-	$(CTEST) build/debug --tests-regex 'qemu|isolated'
+	$(call check-unoptimised-levels,build/debug)
 
-.PHONY: test-cross test-cross-quick build-cross
-test-cross: build-cross
-	for tree in $(CROSS); do $(CTEST) $$tree || exit; done
+.PHONY: test-cross test-cross-quick build-cross cross-tools
+test-cross: $(ARCHITECTURES:%=test-cross-%)
+test-cross-quick: $(ARCHITECTURES:%=quick-cross-%)
+build-cross: $(ARCHITECTURES:%=build-cross-%)
 
-test-cross-quick: build-cross
-	for tree in $(CROSS); do $(CTEST) $$tree --tests-regex '^(quick|isolated|inner|no_library)' || exit; done
+test-cross-%: build-cross-%
+	cmake --build build/$*
+	$(CTEST) build/$*
+	$(call check-unoptimised-levels,build/$*-debug,$(TOOLCHAIN))
 
-build-cross:
+quick-cross-%: build-cross-%
+	$(CTEST) build/$* --tests-regex '^(quick|isolated|inner|no_library)'
+
+build-cross-%: cross-tools
+	cmake -B build/$* $(TOOLCHAIN) $(CHECKED:%=-D%)
+	cmake --build build/$* --target tilewright_levels native_tests
+
+cross-tools:
 	@tools/system-packages.sh cross
-	for tree in $(CROSS); do \
-	  cmake -B $$tree --toolchain cmake/toolchains/$${tree#build/}-linux-gnu.cmake $(CHECKED:%=-D%) && \
-	  cmake --build $$tree || exit; \
-	done
 
 # The environment has the newest transformers; tw.patch is also tested on the oldest that it serves.
 # That brings an older huggingface_hub, which lacks the pytest plugin that the newer one announces.

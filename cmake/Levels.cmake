@@ -68,6 +68,9 @@ set(width_levels portable avx2 avx512 sve256 rvv128 rvv256)
 set(bf16_levels ${width_levels} avx512_bf16 neon_i8mm)
 set(int8_levels portable avx2 avx2_vnni avx512 avx512_vnni neon_dot rvv128 rvv256)
 
+# Builds the objects that tests/check_levels.sh reads, and nothing else.
+add_custom_target(tilewright_levels)
+
 # Registers sources for some levels. Levels of another architecture are ignored.
 function(tilewright_per_level)
   cmake_parse_arguments(PARSE_ARGV 0 arg "" "" "LEVELS;SOURCES")
@@ -100,6 +103,9 @@ function(tilewright_level_objects target level)
     target_compile_options(${target} PRIVATE "SHELL:-mllvm -inline-threshold=2000")
   endif()
   target_include_directories(${target} BEFORE PRIVATE ${arg_MODELS})
+  if(NOT arg_MODELS)
+    add_dependencies(tilewright_levels ${target})
+  endif()
   if(arg_MODELS AND NOT level STREQUAL "ime")
     target_compile_options(${target} PRIVATE -Wno-psabi)  # vectors wider than the registers
   else()

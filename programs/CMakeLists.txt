@@ -22,6 +22,7 @@ add_library(programs_common STATIC
   common/node.cpp
   common/program.cpp)
 tilewright_configure(programs_common)
+tilewright_compile_quickly(programs_common 1)
 target_include_directories(programs_common PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(programs_common PUBLIC tilewright MPI::MPI_CXX PRIVATE OpenMP::OpenMP_CXX)
 
@@ -31,6 +32,7 @@ function(tilewright_program name)
   set(target tilewright-${name})
   add_executable(${target} ${ARGN})
   tilewright_configure(${target})
+  tilewright_compile_quickly(${target} 1)
   target_compile_definitions(${target} PRIVATE TILEWRIGHT_VERSION="${PROJECT_VERSION}")
   target_link_libraries(${target} PRIVATE programs_common CLI11::CLI11 nlohmann_json::nlohmann_json)
   # An MPI from a module or from conda is not on the loader's path.

@@ -170,6 +170,7 @@ add_library(tilewright_references OBJECT EXCLUDE_FROM_ALL
   ops/rmsnorm/reference.cpp
   ops/sampled_softmax/reference.cpp)
 tilewright_configure(tilewright_references)
+tilewright_compile_quickly(tilewright_references 2 WHOLE)
 
 if(with_cuda)
   tilewright_cuda_objects(cuda_runtime SOURCES gpu/cuda_runtime.cpp gpu/put.cu

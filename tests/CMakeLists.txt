@@ -16,11 +16,10 @@ function(tilewright_configure_test target)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 endfunction()
 
-# For cases, which take far longer to compile than to run.
+# For cases, which take far longer to compile than to run. Further arguments go to tilewright_unite.
 function(tilewright_configure_cases target)
   tilewright_configure_test(${target})
-  tilewright_unite(${target})
-  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  tilewright_compile_quickly(${target} 1 ${ARGN})
 endfunction()
 
 add_library(test_support OBJECT support/buffer.cpp support/vectors.cpp)

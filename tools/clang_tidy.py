@@ -14,33 +14,57 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 # Compiled at every level, so it brings in each of the SIMD back ends and the models.
-EVERY_COPY = "src/matrix/transfers.cpp"
+EVERY_COPY = ROOT / "src/matrix/transfers.cpp"
 BY_ARCHITECTURE = re.compile(
     r"/src/(matrix/(i8mm|ime|int8|quantized_(neon|rvv)|transfers)|core/detect_cpu)\.cpp"
 )
 
-Entry = dict[str, str]
+
+@dataclass
+class Unit:
+    """One command of a build tree, and the sources to check under it."""
+
+    tree: Path
+    entry: dict[str, str]
+    sources: list[Path]
 
 
-def entries(tree: Path) -> list[Entry]:
+def sources_of(file: Path) -> list[Path]:
+    """Those that cmake/Unity.cmake has joined in it, or else itself."""
+    if file.parent.parent.name != "united":
+        return [file]
+    return [ROOT / name for name in re.findall(r'#include "(.+)"', file.read_text())]
+
+
+def settings_of(source: Path) -> list[Path]:
+    files = (folder / ".clang-tidy" for folder in source.parents if folder.is_relative_to(ROOT))
+    return [file for file in files if file.exists()]
+
+
+def units_of(tree: Path) -> list[Unit]:
     folders = [ROOT / "src", ROOT / "programs", ROOT / "tests", tree]
-    chosen = {}
-    for entry in json.loads((tree / "compile_commands.json").read_text()):
+    entries = json.loads((tree / "compile_commands.json").read_text())
+    # The widest level comes first, and a model only after every real level.
+    entries.reverse()
+    entries.sort(key=lambda entry: "/modelled_" in entry["command"])
+    units = []
+    seen: set[Path] = set()
+    for entry in entries:
         file = Path(entry["file"])
-        modelled = "/modelled_" in entry["command"]
         # clang reads a .cu file as the emulator does, through the .cpp file that includes it.
         if file.suffix == ".cu" or not any(file.is_relative_to(folder) for folder in folders):
             continue
-        if file == ROOT / EVERY_COPY:
-            chosen[entry["command"]] = entry
-        elif not modelled or entry["file"] not in chosen:
-            chosen[entry["file"]] = entry
-    return list(chosen.values())
+        sources = [each for each in sources_of(file) if each not in seen or each == EVERY_COPY]
+        seen.update(sources)
+        units += [Unit(tree, entry, list(alike)) for _, alike in groupby(sources, settings_of)]
+    return units
 
 
 def files_read(tree: Path) -> dict[str, list[Path]]:
@@ -59,43 +83,65 @@ def digest(path: Path) -> bytes:
     return hashlib.sha256(path.read_bytes()).digest()
 
 
-def is_clean(program: str, entry: Entry) -> bool:
-    with tempfile.TemporaryDirectory() as database:
-        Path(database, "compile_commands.json").write_text(json.dumps([entry]))
+def is_clean(program: str, unit: Unit) -> bool:
+    """Some checks look only at the main file, so the sources are pasted into it, not included."""
+    lines = [
+        (f"{source}:{number}:", line)
+        for source in unit.sources
+        for number, line in enumerate(source.read_text().splitlines(keepends=True), 1)
+    ]
+    # An overlay shows that text in the first one's place, where its settings are found.
+    first = str(unit.sources[0])
+    with tempfile.TemporaryDirectory() as folder:
+        pasted, overlay = Path(folder, "pasted"), Path(folder, "overlay.json")
+        pasted.write_text("".join(line for _, line in lines))
+        shown = {"name": first, "type": "file", "external-contents": str(pasted)}
+        overlay.write_text(
+            json.dumps({"version": 0, "use-external-names": False, "roots": [shown]})
+        )
+        command = unit.entry["command"].replace(unit.entry["file"], first)
+        entry = unit.entry | {"file": first, "command": command}
+        Path(folder, "compile_commands.json").write_text(json.dumps([entry]))
         run = subprocess.run(
-            [program, "--quiet", "-p", database, entry["file"]], capture_output=True, text=True
+            [program, "--quiet", f"--vfsoverlay={overlay}", "-p", folder, first],
+            capture_output=True,
+            text=True,
         )
     if run.returncode:
-        print(run.stdout, run.stderr, sep="", flush=True)
+        place = rf"{re.escape(first)}:(\d+):"
+        report = re.sub(place, lambda match: lines[int(match[1]) - 1][0], run.stdout + run.stderr)
+        print(report, flush=True)
     return run.returncode == 0
 
 
 def main(program: str, verdicts: Path, trees: list[Path]) -> int:
     verdicts.mkdir(parents=True, exist_ok=True)
-    settings = subprocess.check_output([program, "--version"]) + digest(ROOT / ".clang-tidy")
+    version = subprocess.check_output([program, "--version"])
     inputs = {tree: files_read(tree) for tree in trees}
 
-    def check(job: tuple[Path, Entry]) -> bool:
-        tree, entry = job
-        words = shlex.split(entry["command"])
-        read = inputs[tree].get(words[words.index("-o") + 1])
+    def check(unit: Unit) -> bool:
+        words = shlex.split(unit.entry["command"])
+        read = inputs[unit.tree].get(words[words.index("-o") + 1])
         if read is None:
-            return is_clean(program, entry)
-        command = entry["command"].replace(str(ROOT), "").encode()
-        key = hashlib.sha256(b"".join([settings, command, *map(digest, read)])).hexdigest()
-        if not (verdicts / key).exists() and is_clean(program, entry):
+            return is_clean(program, unit)
+        command = unit.entry["command"].replace(str(ROOT), "").encode()
+        digests = map(digest, settings_of(unit.sources[0]) + unit.sources + read)
+        key = hashlib.sha256(b"".join([version, command, *digests])).hexdigest()
+        if not (verdicts / key).exists() and is_clean(program, unit):
             (verdicts / key).touch()
         return (verdicts / key).exists()
 
-    jobs = [
-        (tree, entry)
+    units = [
+        unit
         for tree in trees
-        for entry in entries(tree)
-        if tree == trees[0] or BY_ARCHITECTURE.search(entry["file"])
+        for unit in units_of(tree)
+        if tree == trees[0] or BY_ARCHITECTURE.search(unit.entry["file"])
     ]
+    # The longest first, so that no core waits at the end.
+    units.sort(key=lambda unit: -sum(source.stat().st_size for source in unit.sources))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        passed = list(pool.map(check, jobs))
-    print(f"clang-tidy: {sum(passed)} of {len(passed)} files are clean")
+        passed = list(pool.map(check, units))
+    print(f"clang-tidy: {sum(passed)} of {len(passed)} translation units are clean")
     return 0 if passed and all(passed) else 1
 
 

@@ -5,6 +5,9 @@ if(NOT (tomlplusplus_FOUND AND LAPACK_FOUND))
   return()
 endif()
 
+# toml++ and CLI11 take long to optimise, and run once.
+set_source_files_properties(case.cpp main.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O0>)
+
 # All but the commands, which the C++ tests link too.
 add_library(bbh STATIC
   case.cpp
@@ -25,6 +28,7 @@ add_library(bbh STATIC
   mesh/state.cpp
   mesh/transfers.cpp)
 tilewright_configure(bbh)
+tilewright_unite(bbh)
 target_link_libraries(bbh PUBLIC programs_common PRIVATE tomlplusplus::tomlplusplus LAPACK::LAPACK)
 
 include(cpu/Kernels.cmake)
@@ -40,8 +44,3 @@ if(with_cuda)
   set_target_properties(tilewright-bbh PROPERTIES
     INSTALL_RPATH "$ORIGIN/..;$ORIGIN/../${CMAKE_INSTALL_LIBDIR};$ORIGIN")
 endif()
-
-# No time is spent in these, so they should compile quickly.
-target_compile_options(tilewright-bbh PRIVATE $<$<CONFIG:Release>:-O1>)
-set_source_files_properties(case.cpp main.cpp presets.cpp strain.cpp
-  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O0>)

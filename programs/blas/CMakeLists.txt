@@ -17,6 +17,7 @@ function(tilewright_blas_libraries name folder detect)
   set_target_properties(${name}_engine PROPERTIES OUTPUT_NAME tilewright_blas_engine)
   foreach(target ${name} ${name}_engine)
     tilewright_configure(${target})
+    tilewright_unite(${target})
     target_include_directories(${target} PRIVATE ${here}/..)
     target_link_options(${target} PRIVATE LINKER:--as-needed,--version-script=${here}/exports.map)
     set_target_properties(${target} PROPERTIES

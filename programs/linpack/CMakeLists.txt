@@ -15,6 +15,8 @@ add_library(linpack STATIC
   sweep.cpp
   system.cpp)
 tilewright_configure(linpack)
+# The time of a run is spent in the stages and in src/matrix.
+tilewright_compile_quickly(linpack 1)
 target_link_libraries(linpack PUBLIC programs_common PRIVATE ${CMAKE_DL_LIBS})
 
 foreach(level IN LISTS width_levels)
@@ -25,10 +27,7 @@ foreach(level IN LISTS width_levels)
   endif()
 endforeach()
 
+# CLI11 takes long to optimise, and runs once.
+set_source_files_properties(options.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O0>)
 tilewright_program(linpack job.cpp json.cpp main.cpp options.cpp report.cpp)
 target_link_libraries(tilewright-linpack PRIVATE linpack)
-
-# The time of a run is spent in the stages and in src/matrix. The rest should compile quickly.
-foreach(target linpack tilewright-linpack)
-  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
-endforeach()

@@ -12,8 +12,9 @@ namespace {
 
 // Fortran's convention: all by address, and then the length of each string.
 template <class T>
-using Gemm = void(const char*, const char*, const int*, const int*, const int*, const T*, const T*,
-                  const int*, const T*, const int*, const T*, T*, const int*, size_t, size_t);
+using GemmRoutine = void(const char*, const char*, const int*, const int*, const int*, const T*,
+                         const T*, const int*, const T*, const int*, const T*, T*, const int*,
+                         size_t, size_t);
 template <class T>
 using Trsm = void(const char*, const char*, const char*, const char*, const int*, const int*,
                   const T*, const T*, const int*, T*, const int*, size_t, size_t, size_t, size_t);
@@ -77,7 +78,7 @@ void Blas::subtract(Strided<const T> a, Strided<const T> b, Strided<T> c) const 
   if (c.row_stride != 1) return subtract<T>(b.transposed(), a.transposed(), c.transposed());
   const Operand x(a), y(b), z(c);
   const T alpha = -1, beta = 1;
-  const auto gemm = reinterpret_cast<Gemm<T>*>(std::is_same_v<T, double> ? dgemm_ : sgemm_);
+  const auto gemm = reinterpret_cast<GemmRoutine<T>*>(std::is_same_v<T, double> ? dgemm_ : sgemm_);
   gemm(x.form, y.form, &z.rows, &z.cols, &x.cols, &alpha, a.data, &x.stride, b.data, &y.stride,
        &beta, c.data, &z.stride, 1, 1);
 }

@@ -12,14 +12,14 @@ using Json = nlohmann::ordered_json;
 
 constexpr int kFormat = 1;  // raised when a key is removed or changes its meaning
 
-Json describe(const Run& run) {
+Json json_of(const Run& run) {
   return {{"variant", code_of(run)}, {"n", run.n},         {"nb", run.block},
           {"p", run.grid.rows},      {"q", run.grid.cols}, {"bytes_per_rank", footprint(run)}};
 }
 
-Json describe(const Outcome& outcome, const Method& method) {
+Json json_of(const Outcome& outcome, const Method& method) {
   constexpr std::array kVerdicts{"passed", "failed", "unchecked", "skipped"};
-  Json json = describe(outcome.run);
+  Json json = json_of(outcome.run);
   json["status"] = kVerdicts.at(static_cast<size_t>(outcome.verdict));
   if (outcome.verdict == Verdict::skipped) return json;
   json["threads"] = outcome.threads;
@@ -46,7 +46,7 @@ Json describe(const Outcome& outcome, const Method& method) {
   return json;
 }
 
-Json describe(const Job& job) {
+Json json_of(const Job& job) {
   return {{"format", kFormat},
           {"version", TILEWRIGHT_VERSION},
           {"gemm", name_of(job.method.gemm)},
@@ -67,17 +67,17 @@ std::string text_of(const Json& json) {
 }  // namespace
 
 std::string results_as_json(const Job& job, const std::vector<Outcome>& outcomes) {
-  Json json = describe(job);
-  for (const Outcome& outcome : outcomes) json["runs"].push_back(describe(outcome, job.method));
+  Json json = json_of(job);
+  for (const Outcome& outcome : outcomes) json["runs"].push_back(json_of(outcome, job.method));
   const Outcome* const best = best_of(outcomes);
-  json["best"] = best != nullptr ? describe(*best, job.method) : Json();
+  json["best"] = best != nullptr ? json_of(*best, job.method) : Json();
   return text_of(json);
 }
 
 std::string runs_as_json(const Job& job) {
-  Json json = describe(job);
+  Json json = json_of(job);
   for (const GridShape grid : job.sweep.grids()) {
-    job.sweep.for_each_run(grid, [&](const Run& run) { json["runs"].push_back(describe(run)); });
+    job.sweep.for_each_run(grid, [&](const Run& run) { json["runs"].push_back(json_of(run)); });
   }
   return text_of(json);
 }

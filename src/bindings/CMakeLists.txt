@@ -20,6 +20,9 @@ nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS
   rmsnorm.cpp
   sampled_softmax.cpp)
 tilewright_configure(_core)
+# A benchmark's baseline gets all that the compiler can do.
+set_source_files_properties(moe_plain_loop.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+tilewright_compile_quickly(_core 2)
 target_link_libraries(_core PRIVATE tilewright)
 install(TARGETS _core LIBRARY DESTINATION tilewright COMPONENT python)
 if(with_cuda)

@@ -10,7 +10,7 @@
 namespace tilewright::bindings {
 namespace {
 
-constexpr Checker check("tilewright");
+constexpr Checker kArrayCheck("tilewright");
 
 // NumPy cannot export bf16, so the Python front sends it as uint16, which it refuses from users.
 DType dtype_from(const char* name, nb::dlpack::dtype dtype) {
@@ -25,7 +25,7 @@ DType dtype_from(const char* name, nb::dlpack::dtype dtype) {
   if (is(Code::Int, 8)) return DType::i8;
   if (is(Code::Int, 32)) return DType::i32;
   if (is(Code::Int, 64)) return DType::i64;
-  check.fail(Error::Kind::invalid_type, name, " has an element type that no operator takes");
+  kArrayCheck.fail(Error::Kind::invalid_type, name, " has an element type that no operator takes");
 }
 
 Device device_from(const char* name, nb::dlpack::device device) {
@@ -37,9 +37,9 @@ Device device_from(const char* name, nb::dlpack::device device) {
     case nb::device::cuda_managed::value:
       return {Device::Kind::cuda, device.device_id};
     default:
-      check.fail(Error::Kind::unsupported, name,
-                 " must be on the CPU or a CUDA device, got DLPack device type ",
-                 device.device_type);
+      kArrayCheck.fail(Error::Kind::unsupported, name,
+                       " must be on the CPU or a CUDA device, got DLPack device type ",
+                       device.device_type);
   }
 }
 
@@ -80,7 +80,7 @@ bool AnyArray::open(nb::handle object) noexcept {
 
 Tensor view_of(const char* name, const AnyArray& array) {
   const auto& [data, device, rank, dtype, shape, strides, byte_offset] = array.tensor();
-  check.that(rank <= Dims::kMaxRank, name, " has too many axes: ", rank);
+  kArrayCheck.that(rank <= Dims::kMaxRank, name, " has too many axes: ", rank);
   // Inputs go straight on to become ConstTensors; the front has checked that outputs are writable.
   return {static_cast<std::byte*>(data) + byte_offset, dtype_from(name, dtype),
           Dims(std::span(shape, rank)), Dims(std::span(strides, strides != nullptr ? rank : 0)),
@@ -104,7 +104,8 @@ void prefer_huge_pages([[maybe_unused]] const Tensor& output) {
 
 Tensor Arrays::operator[](const char* name) {
   AnyArray& array = held_.emplace_back();
-  check.that(array.open(arrays_[name]), name, " must be an array whose strides are whole elements");
+  kArrayCheck.that(array.open(arrays_[name]), name,
+                   " must be an array whose strides are whole elements");
   return view_of(name, array);
 }
 
@@ -113,7 +114,7 @@ DType dtype_named(std::string_view dtype) {
        {DType::f64, DType::f32, DType::bf16, DType::f16, DType::i8, DType::i32}) {
     if (name(known) == dtype) return known;
   }
-  check.fail(Error::Kind::invalid_type, "no kernel takes ", dtype);
+  kArrayCheck.fail(Error::Kind::invalid_type, "no kernel takes ", dtype);
 }
 
 Context context_of(int threads, std::uintptr_t stream) {

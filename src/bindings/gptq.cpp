@@ -20,7 +20,7 @@ using namespace nb::literals;
 template <class T, int Rank = 2>
 using Dense = nb::ndarray<T, nb::ndim<Rank>, nb::c_contig, nb::device::cpu>;
 
-constexpr Checker check("calibrate");
+constexpr Checker kCalibrationCheck("calibrate");
 
 void round(const nb::dict& given_arrays, const nb::dict& given) {
   Arrays arrays(given_arrays);
@@ -48,13 +48,15 @@ void calibrate(const llm::CacheLayout& layout, const llm::Inputs& inputs,
   const auto is_known = [&](llm::Token token) {
     return token >= 0 && token < inputs.embedding->vocabulary();
   };
-  check.that(std::ranges::all_of(all, is_known), "tokens must be in the vocabulary");
-  check.that(std::ranges::all_of(lengths, [](int64_t length) { return length > 0; }) &&
-                 std::accumulate(lengths.begin(), lengths.end(), int64_t{0}) == std::ssize(all),
-             "lengths must be positive and sum to the tokens");
+  kCalibrationCheck.that(std::ranges::all_of(all, is_known), "tokens must be in the vocabulary");
+  kCalibrationCheck.that(
+      std::ranges::all_of(lengths, [](int64_t length) { return length > 0; }) &&
+          std::accumulate(lengths.begin(), lengths.end(), int64_t{0}) == std::ssize(all),
+      "lengths must be positive and sum to the tokens");
   const auto rows_of = [&](const Dense<float>& array, size_t rows) {
-    check.that(array.shape(0) == rows && array.shape(1) == static_cast<size_t>(inputs.width()),
-               "an array must have a row for each token");
+    kCalibrationCheck.that(
+        array.shape(0) == rows && array.shape(1) == static_cast<size_t>(inputs.width()),
+        "an array must have a row for each token");
     return llm::Rows{array.data(), inputs.width()};
   };
   Pass pass{
@@ -64,7 +66,7 @@ void calibrate(const llm::CacheLayout& layout, const llm::Inputs& inputs,
   for (const auto& [block, port, hessian] : hessians)
     watch.hessians[{block.get(), static_cast<llm::Port>(port)}] = hessian;
   for (const auto& [block, x, ids] : routed) {
-    check.that(ids.shape(0) == all.size(), "ids must have a row for each token");
+    kCalibrationCheck.that(ids.shape(0) == all.size(), "ids must have a row for each token");
     watch.routed[block.get()] = {rows_of(x, all.size()), ids.data(),
                                  static_cast<int64_t>(ids.shape(1))};
   }

@@ -8,7 +8,7 @@
 namespace tilewright::bindings {
 namespace {
 
-HstuInputs read_inputs(Arrays& arrays) {
+HstuInputs read_hstu_inputs(Arrays& arrays) {
   HstuInputs inputs{.q = arrays["q"],
                     .k = arrays["k"],
                     .v = arrays["v"],
@@ -31,7 +31,7 @@ HstuInputs read_inputs(Arrays& arrays) {
   return inputs;
 }
 
-HstuOptions read_options(const nb::dict& given) {
+HstuOptions read_hstu_options(const nb::dict& given) {
   HstuOptions options;
   read_option(given, "max_seq_len", options.max_seq_len);
   read_option(given, "alpha", options.alpha);
@@ -55,26 +55,26 @@ HstuOptions read_options(const nb::dict& given) {
   return options;
 }
 
-void forward(const nb::dict& given_arrays, const nb::dict& given_options) {
+void attend(const nb::dict& given_arrays, const nb::dict& given_options) {
   Arrays arrays(given_arrays);
-  const HstuInputs inputs = read_inputs(arrays);
+  const HstuInputs inputs = read_hstu_inputs(arrays);
   const HstuOutputs outputs{arrays["out"]};
-  const HstuOptions options = read_options(given_options);
+  const HstuOptions options = read_hstu_options(given_options);
   const Context context = read_context(given_options);
   const nb::gil_scoped_release unlocked;
   hstu_attention(inputs, outputs, options, context);
 }
 
-void backward(const nb::dict& given_arrays, const nb::dict& given_options) {
+void attend_backward(const nb::dict& given_arrays, const nb::dict& given_options) {
   Arrays arrays(given_arrays);
-  const HstuBackwardInputs inputs{read_inputs(arrays), arrays["dout"]};
+  const HstuBackwardInputs inputs{read_hstu_inputs(arrays), arrays["dout"]};
   const HstuGradients gradients{arrays["dq"],
                                 arrays["dk"],
                                 arrays["dv"],
                                 arrays.optional("drab"),
                                 arrays.optional("d_ts_w"),
                                 arrays.optional("d_pos_w")};
-  const HstuOptions options = read_options(given_options);
+  const HstuOptions options = read_hstu_options(given_options);
   const Context context = read_context(given_options);
   const nb::gil_scoped_release unlocked;
   hstu_attention_backward(inputs, gradients, options, context);
@@ -83,8 +83,8 @@ void backward(const nb::dict& given_arrays, const nb::dict& given_options) {
 }  // namespace
 
 void bind_hstu(nb::module_& module) {
-  module.def("hstu_forward", forward);
-  module.def("hstu_backward", backward);
+  module.def("hstu_forward", attend);
+  module.def("hstu_backward", attend_backward);
 }
 
 }  // namespace tilewright::bindings

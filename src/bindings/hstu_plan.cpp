@@ -26,7 +26,7 @@ hstu::Geometry read_geometry(const nb::dict& given) {
   return geometry;
 }
 
-hstu::PlanRequest read_request(const nb::dict& given) {
+hstu::PlanRequest read_plan_request(const nb::dict& given) {
   const int workers = nb::cast<int>(given["workers"]);
   if (nb::cast<bool>(given["ascend"])) return {hstu::Machine::ascend_910b(), 2, workers};
   const matrix::Kernel kernel(dtype_named(nb::cast<std::string_view>(given["dtype"])),
@@ -36,7 +36,7 @@ hstu::PlanRequest read_request(const nb::dict& given) {
 
 nb::dict plan(const nb::dict& given) {
   const hstu::Geometry geometry = read_geometry(given);
-  hstu::PlanRequest request = read_request(given);
+  hstu::PlanRequest request = read_plan_request(given);
   nb::dict result;
   nb::list candidates, schedules;
   const auto footprint =

@@ -6,19 +6,19 @@ namespace tilewright::bindings {
 namespace {
 
 using linear::check;
-using linear::Linear;
 
-void construct(Linear* self, const nb::dict& given_arrays, const nb::dict& given) {
+void construct(linear::Linear* self, const nb::dict& given_arrays, const nb::dict& given) {
   Arrays arrays(given_arrays);
   const linear::Weights weights = read_weights(arrays, given);
   Precision precision = Precision::a16;
   read_option(given, "precision", precision);
   const Context context = read_context(given);
   const nb::gil_scoped_release unlocked;
-  new (self) Linear(weights, precision, context);
+  new (self) linear::Linear(weights, precision, context);
 }
 
-void forward(const Linear& layer, const AnyArray& given_x, const AnyArray& given_y, int threads) {
+void linear_forward(const linear::Linear& layer, const AnyArray& given_x, const AnyArray& given_y,
+                    int threads) {
   const nb::gil_scoped_release unlocked;
   const Array x =
       check.input("x", view_of("x", given_x), {DType::f32}, {{"M"}, {"K", layer.inputs()}});
@@ -46,10 +46,10 @@ linear::Weights read_weights(Arrays& arrays, const nb::dict& options) {
 }
 
 void bind_linear(nb::module_& module) {
-  nb::class_<Linear>(module, "Linear")
+  nb::class_<linear::Linear>(module, "Linear")
       .def("__init__", construct)
-      .def("forward", forward)
-      .def("packed_bytes", &Linear::packed_bytes);
+      .def("forward", linear_forward)
+      .def("packed_bytes", &linear::Linear::packed_bytes);
 }
 
 }  // namespace tilewright::bindings

@@ -18,7 +18,7 @@ using namespace nb::literals;
 using Floats = nb::ndarray<const float, nb::c_contig, nb::device::cpu>;
 using Linears = std::vector<Linear>;
 
-constexpr Checker check("model");
+constexpr Checker kModelCheck("model");
 
 std::vector<float> copy_of(const Floats& floats) {
   return {floats.data(), floats.data() + floats.size()};
@@ -35,8 +35,8 @@ struct Builder {
         precision(Precision(of_precision)),
         layout{precision == Precision::fp32 ? DType::f32 : DType::bf16, isa_for({}),
                device_numbered(device)} {
-    check.that(precision != Precision::fp32 || !is_gpu(layout.device),
-               "precision must be a16 or a8 on a GPU, got fp32");
+    kModelCheck.that(precision != Precision::fp32 || !is_gpu(layout.device),
+                     "precision must be a16 or a8 on a GPU, got fp32");
   }
 
   Linear pack(const nb::dict& given_arrays, const nb::dict& options) const {
@@ -57,8 +57,8 @@ struct Builder {
   }
 
   int key_value_cache(int heads, int key_dim, int value_dim, int window) {
-    check.that(heads > 0 && key_dim > 0 && value_dim > 0 && window >= 0,
-               "a cache must have positive sizes, got ", heads, " heads of ", key_dim);
+    kModelCheck.that(heads > 0 && key_dim > 0 && value_dim > 0 && window >= 0,
+                     "a cache must have positive sizes, got ", heads, " heads of ", key_dim);
     slots.push_back(layout.add_key_values(heads, key_dim, value_dim, window));
     return static_cast<int>(slots.size()) - 1;
   }

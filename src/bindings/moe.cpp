@@ -42,7 +42,7 @@ MoE make_layer(const nb::dict& given_arrays, const nb::dict& given) {
 }
 
 // The calls take their arrays by position: the smallest layers run in a few microseconds.
-void forward(const MoE& layer, const AnyArray& x, const AnyArray& y, int threads) {
+void moe_forward(const MoE& layer, const AnyArray& x, const AnyArray& y, int threads) {
   const nb::gil_scoped_release unlocked;
   layer.forward(view_of("x", x), view_of("y", y), {threads});
 }
@@ -81,7 +81,7 @@ void quantize(const nb::dict& given_arrays, const nb::dict& given_options) {
 
 void bind_moe(nb::module_& module) {
   nb::class_<MoE>(module, "PackedMoE")
-      .def("forward", forward)
+      .def("forward", moe_forward)
       .def("route", route)
       .def("experts", experts)
       .def("unpack", unpack)

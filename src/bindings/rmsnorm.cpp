@@ -8,9 +8,10 @@ namespace tilewright::bindings {
 namespace {
 
 // By position: one row takes less time than building the two dictionaries would.
-void forward(const AnyArray& x, const MaybeArray& residual, const MaybeArray& weight,
-             const MaybeArray& gate, const AnyArray& y, const MaybeArray& residual_out, double eps,
-             double weight_offset, std::uint8_t rounding, int threads, std::uintptr_t stream) {
+void norm_forward(const AnyArray& x, const MaybeArray& residual, const MaybeArray& weight,
+                  const MaybeArray& gate, const AnyArray& y, const MaybeArray& residual_out,
+                  double eps, double weight_offset, std::uint8_t rounding, int threads,
+                  std::uintptr_t stream) {
   const RmsNormInputs inputs{view_of("x", x), view_of("residual", residual),
                              view_of("weight", weight), view_of("gate", gate)};
   const RmsNormOutputs outputs{view_of("y", y), view_of("residual_out", residual_out)};
@@ -21,7 +22,7 @@ void forward(const AnyArray& x, const MaybeArray& residual, const MaybeArray& we
           context_of(threads, stream));
 }
 
-void backward(const nb::dict& given_arrays, const nb::dict& given_options) {
+void norm_backward(const nb::dict& given_arrays, const nb::dict& given_options) {
   Arrays arrays(given_arrays);
   const RmsNormBackwardInputs inputs{{arrays["x"], arrays.optional("residual"),
                                       arrays.optional("weight"), arrays.optional("gate")},
@@ -40,8 +41,8 @@ void backward(const nb::dict& given_arrays, const nb::dict& given_options) {
 }  // namespace
 
 void bind_rmsnorm(nb::module_& module) {
-  module.def("rmsnorm_forward", forward);
-  module.def("rmsnorm_backward", backward);
+  module.def("rmsnorm_forward", norm_forward);
+  module.def("rmsnorm_backward", norm_backward);
 }
 
 }  // namespace tilewright::bindings

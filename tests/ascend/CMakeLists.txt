@@ -9,36 +9,26 @@ set(benchmarks hstu_benchmark.cpp rmsnorm_benchmark.cpp)
 # An object library that sees the model's headers in place of CANN's.
 function(tilewright_model_objects target)
   add_library(${target} OBJECT ${ARGN})
-  tilewright_configure_test(${target})
+  tilewright_configure_cases(${target} AS_CPP)
   target_include_directories(${target} BEFORE PRIVATE ${model})
 endfunction()
 
-# The same for .asc files, each through a .cpp file that includes it, in the C++ that CANN takes.
+# The same for .asc files, in the C++ that CANN takes.
 function(tilewright_model_kernels target)
-  tilewright_model_objects(${target})
-  foreach(source IN LISTS ARGN)
-    file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${source})
-    set(wrapper ${CMAKE_CURRENT_BINARY_DIR}/as_cpp/${name}.cpp)
-    string(REGEX REPLACE "^(src|tests)/" "" name ${name})
-    file(CONFIGURE OUTPUT ${wrapper} CONTENT "#include \"${name}\"  // NOLINT\n")
-    target_sources(${target} PRIVATE ${wrapper})
-  endforeach()
+  tilewright_model_objects(${target} ${ARGN})
   set_target_properties(${target} PROPERTIES CXX_STANDARD 17)
-  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1> -ffp-contract=off)
 endfunction()
 
 # An object library of cases, which know neither the model nor CANN. Paths start at tests/.
-# The device does the work, so optimising its callers would only take longer to compile.
 function(tilewright_ascend_cases target)
   list(TRANSFORM ARGN PREPEND ${tests}/ OUTPUT_VARIABLE sources)
   add_library(${target} OBJECT ${sources})
-  tilewright_configure_test(${target})
+  tilewright_configure_cases(${target} WHOLE)
   target_link_libraries(${target} PRIVATE GTest::gtest OpenMP::OpenMP_CXX)
-  # Those that the CPU's tests share keep their flags, so that ccache has them.
-  list(FILTER sources INCLUDE REGEX "ascend(/|_)[^/]*$")
-  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
 endfunction()
 
+# Its products gain from vector instructions.
+set_source_files_properties(${model}/cube.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 tilewright_model_objects(ascend_model
   ${model}/acl.cpp
   ${model}/buffers.cpp
@@ -53,9 +43,6 @@ tilewright_model_objects(ascend_model
   ${PROJECT_SOURCE_DIR}/src/ascend/acl_runtime.cpp
   device.cpp)
 target_compile_definitions(ascend_model PRIVATE $<$<BOOL:${TILEWRIGHT_SANITIZE}>:TILEWRIGHT_SANITIZED>)
-target_compile_options(ascend_model PRIVATE $<$<CONFIG:Release>:-O1>)
-# Its products gain from vector instructions.
-set_source_files_properties(${model}/cube.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 get_property(kernels GLOBAL PROPERTY tilewright_ascend_kernels)
 tilewright_model_kernels(ascend_model_kernels ${kernels})
 tilewright_ascend_cases(ascend_test_support ascend/main.cpp support/mirror.cpp)

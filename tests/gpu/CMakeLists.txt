@@ -5,26 +5,13 @@ set(tests ${PROJECT_SOURCE_DIR}/tests)
 set(emulator ${tests}/support/emulator)
 set(skipped 77)
 
-# An object library that sees the emulator's gpu/instructions.cuh. Its .cu files are compiled through
-# .cpp files that include them, since CMake gives a file one language.
+# An object library that sees the emulator's gpu/instructions.cuh. Every access is a call, so more
+# optimisation would gain little.
 function(tilewright_emulated_objects target)
-  add_library(${target} OBJECT)
-  foreach(source IN LISTS ARGN)
-    if(source MATCHES "\\.cu$")
-      file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${source})
-      set(wrapper ${CMAKE_CURRENT_BINARY_DIR}/as_cpp/${name}.cpp)
-      string(REGEX REPLACE "^(src|tests|programs)/" "" name ${name})
-      file(CONFIGURE OUTPUT ${wrapper} CONTENT "#include \"${name}\"  // NOLINT\n")
-      set(source ${wrapper})
-    endif()
-    target_sources(${target} PRIVATE ${source})
-  endforeach()
-  tilewright_configure_test(${target})
+  add_library(${target} OBJECT ${ARGN})
+  tilewright_configure_cases(${target} AS_CPP WHOLE)
   target_include_directories(${target} BEFORE PRIVATE ${emulator})
-  # Every access is a call, so -O3 would only take longer to compile. The other warnings are of
-  # `#pragma unroll`, and of a .cu file's own types, which g++ takes for a header's.
-  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O2>
-    -Wno-unknown-pragmas $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  target_compile_options(${target} PRIVATE -Wno-unknown-pragmas)  # of `#pragma unroll`
 endfunction()
 
 # The emulator, with gpu::Runtime. It is shared, so that a process has one however many of its
@@ -41,6 +28,7 @@ tilewright_kernel_library(tilewright_emulator
   ${emulator}/runtime.cpp
   ${emulator}/shared_memory.cpp
   ${emulator}/warp_instructions.cpp)
+tilewright_compile_quickly(tilewright_emulator 2)
 target_include_directories(tilewright_emulator PRIVATE ${tests})
 target_link_libraries(tilewright_emulator PRIVATE emulated_blas emulated_put)
 target_link_options(tilewright_emulator PRIVATE LINKER:-Bsymbolic-functions)
@@ -69,7 +57,7 @@ foreach(name IN LISTS all_kernels)
 endforeach()
 
 add_library(gpu_test_support OBJECT main.cpp ../support/gpu_memory.cpp ../support/mirror.cpp)
-tilewright_configure_test(gpu_test_support)
+tilewright_configure_cases(gpu_test_support WHOLE)
 target_compile_definitions(gpu_test_support PRIVATE TILEWRIGHT_SKIPPED=${skipped})
 target_link_libraries(gpu_test_support PUBLIC GTest::gtest)
 set(support gpu_test_support test_support tilewright_references tilewright)
@@ -94,7 +82,7 @@ function(tilewright_gpu_test name)
   set(common ${support})
   if(arg_SOURCES)
     add_library(gpu_${name}_cases OBJECT ${arg_SOURCES})
-    tilewright_configure_test(gpu_${name}_cases)
+    tilewright_configure_cases(gpu_${name}_cases WHOLE)
     target_link_libraries(gpu_${name}_cases PRIVATE GTest::gtest OpenMP::OpenMP_CXX)
     list(PREPEND common gpu_${name}_cases)
   endif()
@@ -132,7 +120,7 @@ function(tilewright_gpu_test name)
 endfunction()
 
 add_executable(library_tests library_test.cpp)
-tilewright_configure_test(library_tests)
+tilewright_configure_cases(library_tests)
 target_compile_definitions(library_tests PRIVATE TILEWRIGHT_EMULATED_LIBRARY="$<TARGET_FILE:tilewright_emulated>")
 target_link_libraries(library_tests PRIVATE test_support tilewright GTest::gtest_main)
 add_dependencies(library_tests tilewright_emulated)

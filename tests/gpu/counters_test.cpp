@@ -86,8 +86,8 @@ TEST(Counters, AreChargedToTheKernelsLines) {
 
 template <class T>
 class TileCosts : public testing::Test {};
-using Factors = testing::Types<BFloat16, float, std::int8_t>;
-TYPED_TEST_SUITE(TileCosts, Factors, );
+using FactorWidths = testing::Types<BFloat16, float, std::int8_t>;
+TYPED_TEST_SUITE(TileCosts, FactorWidths, );
 
 TYPED_TEST(TileCosts, AProductMovesWhatItsTilingRequires) {
   using P = Product<TypeParam>;

@@ -11,8 +11,8 @@ using gpu::kWarp, gpu::load, gpu::SharedTile, gpu::store;
 
 template <class T>
 class Tiles : public testing::Test {};
-using Factors = testing::Types<BFloat16, Float16, float, std::int8_t>;
-TYPED_TEST_SUITE(Tiles, Factors, );
+using TileFactors = testing::Types<BFloat16, Float16, float, std::int8_t>;
+TYPED_TEST_SUITE(Tiles, TileFactors, );
 
 TYPED_TEST(Tiles, MultiplyOnEitherSideOfEveryEdge) {
   for (const auto [m, n, k] : {std::array{1, 1, 1}, {63, 31, 63}, {64, 32, 64}, {65, 33, 193}}) {

@@ -19,11 +19,11 @@ list(FILTER baselines INCLUDE REGEX "\\.cu$")
 list(FILTER benchmarks EXCLUDE REGEX "\\.cu$")
 
 add_library(benchmark_objects OBJECT benchmark.cpp report.cpp ../llm/random_model.cpp ${benchmarks})
-tilewright_configure_test(benchmark_objects)
+tilewright_configure_cases(benchmark_objects)
 target_link_libraries(benchmark_objects PRIVATE GTest::gtest OpenMP::OpenMP_CXX)
 
 add_executable(emulated_benchmarks no_cublas.cpp report_test.cpp)
-tilewright_configure_test(emulated_benchmarks)
+tilewright_configure_cases(emulated_benchmarks)
 target_link_libraries(emulated_benchmarks PRIVATE benchmark_objects ${support})
 add_dependencies(emulated_benchmarks tilewright_emulated)
 if(baselines)

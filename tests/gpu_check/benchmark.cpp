@@ -8,7 +8,6 @@
 namespace tilewright::test {
 namespace {
 
-constexpr Device kGpu{Device::Kind::cuda, 0};
 // Drawing a billion numbers on the host would take a minute. A prime, so that no two rows agree.
 constexpr int64_t kPeriod = 1'048'573;
 // A race ends after the most rounds, or after the fewest once it has taken its seconds.

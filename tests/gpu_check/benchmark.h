@@ -15,6 +15,8 @@
 
 namespace tilewright::test {
 
+inline constexpr Device kGpu{Device::Kind::cuda, 0};
+
 struct Runner {
   std::string name;
   std::function<void()> run;  // queues one call on the benchmark's stream

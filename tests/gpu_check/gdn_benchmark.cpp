@@ -6,16 +6,16 @@
 namespace tilewright::test {
 namespace {
 
-constexpr int64_t kDim = 128;
+constexpr int64_t kRuleDim = 128;
 
-struct Workload {
+struct RuleWorkload {
   std::string name;
   int64_t batch, tokens, key_heads, heads;
   bool has_state;
   double fla_milliseconds = 0;  // on an H200, from the table that FlashQLA publishes
 };
 
-std::vector<Workload> workloads(bool tiny) {
+std::vector<RuleWorkload> workloads(bool tiny) {
   if (tiny) return {{"prefill", 2, 65, 1, 2, true, 1}, {"decode", 2, 1, 1, 2, true}};
   return {{"short_tail_state", 1, 1025, 2, 8, true},
           {"chain_equal", 1, 8192, 4, 4, false},
@@ -44,10 +44,11 @@ Buffer last_of(const Buffer& whole, int axis, int64_t count) {
 }
 
 TEST_F(Benchmark, GatedDeltaRule) {
-  for (const Workload& w : workloads(emulated())) {
-    const Dims keys{w.batch, w.tokens, w.key_heads, kDim}, values{w.batch, w.tokens, w.heads, kDim};
-    const Dims gates{w.batch, w.tokens, w.heads}, states{w.batch, w.heads, kDim, kDim};
-    const double unit = 1 / std::sqrt(kDim);  // rows of about unit length
+  for (const RuleWorkload& w : workloads(emulated())) {
+    const Dims keys{w.batch, w.tokens, w.key_heads, kRuleDim},
+        values{w.batch, w.tokens, w.heads, kRuleDim};
+    const Dims gates{w.batch, w.tokens, w.heads}, states{w.batch, w.heads, kRuleDim, kRuleDim};
+    const double unit = 1 / std::sqrt(kRuleDim);  // rows of about unit length
     DeltaRuleInputs in{normal(DType::bf16, keys, unit), normal(DType::bf16, keys, unit),
                        normal(DType::bf16, values), uniform(DType::f32, gates, -0.1, 0),
                        uniform(DType::f32, gates, 0, 1)};
@@ -75,9 +76,9 @@ TEST_F(Benchmark, GatedDeltaRule) {
 
     // The recurrence's three products, and each tensor once.
     const int64_t tokens = w.batch * w.tokens;
-    const double operations = 6.0 * tokens * w.heads * kDim * kDim;
-    const int64_t bytes = tokens * (4 * kDim * (w.key_heads + w.heads) + 8 * w.heads) +
-                          (w.has_state ? 2 : 1) * w.batch * w.heads * kDim * kDim * 4;
+    const double operations = 6.0 * tokens * w.heads * kRuleDim * kRuleDim;
+    const int64_t bytes = tokens * (4 * kRuleDim * (w.key_heads + w.heads) + 8 * w.heads) +
+                          (w.has_state ? 2 : 1) * w.batch * w.heads * kRuleDim * kRuleDim * 4;
     const auto seconds = race(
         w.name, {{"tilewright", ours, operations, static_cast<double>(bytes)}, device_copy(bytes)});
     if (w.fla_milliseconds > 0) {

@@ -9,21 +9,21 @@ namespace {
 using namespace gptq;
 
 // Linears that share their input.
-struct Workload {
+struct Weights {
   const char* name;
   int outputs, inputs;
 };
 
 // A sliding layer of Gemma 4 12B.
-constexpr std::array<Workload, 4> kFull{
+constexpr std::array<Weights, 4> kFullWeights{
     {{"q, k, v", 8192, 3840}, {"o", 3840, 4096}, {"gate, up", 30720, 3840}, {"down", 3840, 15360}}};
-constexpr std::array<Workload, 1> kTiny{{{"tiny", 6, 128}}};
+constexpr std::array<Weights, 1> kTinyWeights{{{"tiny", 6, 128}}};
 constexpr Method kDefaults{128, true, true, true, 0.01, DType::bf16};
 
 TEST_F(Benchmark, GptqLayer) {
-  using List = std::span<const Workload>;
+  using List = std::span<const Weights>;
   const int tokens = emulated() ? 64 : 4096;
-  for (const Workload& w : emulated() ? List(kTiny) : List(kFull)) {
+  for (const Weights& w : emulated() ? List(kTinyWeights) : List(kFullWeights)) {
     const Tensor x = normal(DType::f32, {tokens, w.inputs});
     const Tensor drawn = normal(DType::bf16, {w.outputs, w.inputs}, 0.02);
     const Buffer weights = download(drawn);

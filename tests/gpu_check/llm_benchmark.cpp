@@ -6,7 +6,6 @@
 namespace tilewright::test {
 namespace {
 
-constexpr Device kGpu{Device::Kind::cuda, 0};
 constexpr double kGiB = 1 << 30;
 constexpr int64_t kLimit = int64_t{10} << 30;
 constexpr double kMostSeconds = 5;

@@ -4,7 +4,7 @@
 namespace tilewright::test {
 namespace {
 
-struct Workload {
+struct NormWorkload {
   DType dtype;
   int64_t rows, width;
 
@@ -15,18 +15,18 @@ struct Workload {
 };
 
 // The HPC101 lab's five, two of language models, and one that outlasts its launch many times over.
-constexpr std::array<Workload, 8> kFull{{{DType::f16, 1, 4096},
-                                         {DType::f16, 32, 4096},
-                                         {DType::f16, 256, 1024},
-                                         {DType::f16, 1997, 3037},
-                                         {DType::f16, 2048, 4096},
-                                         {DType::bf16, 1, 2048},
-                                         {DType::bf16, 512, 7168},
-                                         {DType::bf16, 32768, 4096}}};
-constexpr std::array<Workload, 2> kTiny{{{DType::f16, 9, 37}, {DType::bf16, 3, 1024}}};
+constexpr std::array<NormWorkload, 8> kFull{{{DType::f16, 1, 4096},
+                                             {DType::f16, 32, 4096},
+                                             {DType::f16, 256, 1024},
+                                             {DType::f16, 1997, 3037},
+                                             {DType::f16, 2048, 4096},
+                                             {DType::bf16, 1, 2048},
+                                             {DType::bf16, 512, 7168},
+                                             {DType::bf16, 32768, 4096}}};
+constexpr std::array<NormWorkload, 2> kTiny{{{DType::f16, 9, 37}, {DType::bf16, 3, 1024}}};
 TEST_F(Benchmark, AddRmsNorm) {
-  using List = std::span<const Workload>;
-  for (const Workload& w : emulated() ? List(kTiny) : List(kFull)) {
+  using List = std::span<const NormWorkload>;
+  for (const NormWorkload& w : emulated() ? List(kTiny) : List(kFull)) {
     const Dims shape{w.rows, w.width};
     const Tensor x = uniform(w.dtype, shape, -1, 1), residual = uniform(w.dtype, shape, -1, 1);
     const Tensor weight = uniform(w.dtype, {w.width}, 0.01, 2);

@@ -5,8 +5,7 @@ add_executable(mpi_tests
   linpack/broadcast_test.cpp
   linpack/solver_test.cpp
   $<TARGET_OBJECTS:test_support>)
-tilewright_configure(mpi_tests)
-target_include_directories(mpi_tests PRIVATE ..)
+tilewright_configure_cases(mpi_tests)
 target_link_libraries(mpi_tests PRIVATE linpack GTest::gtest)
 
 add_test(NAME mpi COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 6 $<TARGET_FILE:mpi_tests> --gtest_brief=1)

@@ -4,7 +4,7 @@
 namespace tilewright::test {
 namespace {
 
-void check(const ConvCase& call) {
+void check_conv(const ConvCase& call) {
   const auto [y, states] = call.expected();
   const auto dense = call.run(CausalConv::back_end(1));
   EXPECT_TRUE(is_close(dense[0], y.values(), tolerance(y.array().dtype) / 2));
@@ -14,25 +14,25 @@ void check(const ConvCase& call) {
 }
 
 TEST_P(CausalConv, SequencesShorterAndLongerThanTheWindow) {
-  for (const DType dtype : kFloatTypes) check({dtype, 70, 4, 3, {0, 0, 1, 3, 6, 10, 30}});
+  for (const DType dtype : kFloatTypes) check_conv({dtype, 70, 4, 3, {0, 0, 1, 3, 6, 10, 30}});
 }
 
 TEST_P(CausalConv, OtherWidthsAndLongerStates) {
-  check({DType::f32, 5, 1, 0, {0, 3}});
-  check({DType::f32, 17, 2, 1, {0, 1, 9}});
-  check({DType::bf16, 17, 4, 6, {0, 2, 9}});
-  check({DType::f32, 3, 20, 19, {0, 5, 40}});
-  check({DType::bf16, 18, 3, 4, {0, 1, 9}});
-  check({DType::f32, 0, 4, 3, {0, 5}});
+  check_conv({DType::f32, 5, 1, 0, {0, 3}});
+  check_conv({DType::f32, 17, 2, 1, {0, 1, 9}});
+  check_conv({DType::bf16, 17, 4, 6, {0, 2, 9}});
+  check_conv({DType::f32, 3, 20, 19, {0, 5, 40}});
+  check_conv({DType::bf16, 18, 3, 4, {0, 1, 9}});
+  check_conv({DType::f32, 0, 4, 3, {0, 5}});
 }
 
 TEST_P(CausalConv, SequencesEitherSideOfAGpusRun) {
-  check({DType::f16, 6, 4, 4, {0, 63, 127, 127, 192, 259, 400}});
+  check_conv({DType::f16, 6, 4, 4, {0, 63, 127, 127, 192, 259, 400}});
 }
 
 TEST_P(CausalConv, LargeEnoughForSeveralBandsAndTiles) {
-  check({DType::bf16, 1100, 4, 3, {0, 9}});
-  check({DType::bf16, 18, 4, 3, {0, 1100}});
+  check_conv({DType::bf16, 1100, 4, 3, {0, 9}});
+  check_conv({DType::bf16, 18, 4, 3, {0, 1100}});
 }
 
 TEST_P(CausalConv, StartsFromZerosWithoutBiasOrActivation) {
@@ -40,7 +40,7 @@ TEST_P(CausalConv, StartsFromZerosWithoutBiasOrActivation) {
   call.tensors.erase("initial_states");
   call.tensors.erase("bias");
   call.options.silu = false;
-  check(call);
+  check_conv(call);
 }
 
 TEST_P(CausalConv, UpdatesOnlyTheNamedRowsOfAPool) {
@@ -48,7 +48,7 @@ TEST_P(CausalConv, UpdatesOnlyTheNamedRowsOfAPool) {
   std::mt19937 random(1);
   call.tensors["initial_states"] = Buffer::normal(random, DType::bf16, {4, 20, 4});
   call.tensors["state_indices"] = Buffer::integers(std::array<int64_t, 2>{3, 1});
-  check(call);
+  check_conv(call);
 }
 
 TEST_P(CausalConv, MatchesThePeers) {

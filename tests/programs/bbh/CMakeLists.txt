@@ -1,8 +1,7 @@
 # One rank. tests/python/bbh runs the program on several.
 function(tilewright_bbh_tests target)
   add_executable(${target} ../main.cpp ${ARGN} $<TARGET_OBJECTS:test_support>)
-  tilewright_configure_test(${target})
-  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O0>)
+  tilewright_configure_cases(${target})
   target_link_libraries(${target} PRIVATE bbh GTest::gtest)
 endfunction()
 

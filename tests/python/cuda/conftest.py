@@ -22,15 +22,21 @@ class RealGpus:
             torch.cuda.set_sync_debug_mode("default")
 
 
-@pytest.fixture(scope="session")
-def gpus():
+def pytest_runtest_setup(item):
+    """Skips from here share one line of the summary. A fixture's would have one for each test."""
+    if "gpus" not in item.fixturenames:
+        return
     facts = describe()
     if facts["gpu"] is None:
         pytest.skip(f"no GPU: {facts['no_gpu_because']}")
-    if facts["gpu"][0]["emulated"]:
-        return EmulatedGpus(os.environ["TILEWRIGHT_CUDA_LIBRARY"])
-    if not torch.cuda.is_available():
+    if not (facts["gpu"][0]["emulated"] or torch.cuda.is_available()):
         pytest.skip("this torch cannot use the GPU")
+
+
+@pytest.fixture(scope="session")
+def gpus():
+    if describe()["gpu"][0]["emulated"]:
+        return EmulatedGpus(os.environ["TILEWRIGHT_CUDA_LIBRARY"])
     return RealGpus()
 
 

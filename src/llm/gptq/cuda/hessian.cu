@@ -16,13 +16,15 @@ namespace {
 
 using matrix::BlockC;
 
-constexpr int kThreads = 256;
+constexpr int kCopyThreads = 256;
 // Four warps for each scheduler, to hide the latency of shared memory.
 constexpr int kPivotRows = 4, kPivotThreads = kPivotRows * kMaxCudaBlock;
 
 TILEWRIGHT_DEVICE float* at(BlockC x, int64_t i, int j) { return x.data + i * x.stride + j; }
 
-TILEWRIGHT_DEVICE int grid_thread() { return gpu::block_index() * kThreads + gpu::thread_index(); }
+TILEWRIGHT_DEVICE int grid_thread() {
+  return gpu::block_index() * kCopyThreads + gpu::thread_index();
+}
 
 __global__ void copy_diagonal(BlockC matrix, int size, float* diagonal) {
   const int i = grid_thread();
@@ -78,8 +80,8 @@ void tilewright_cuda_gptq_add(BlockC x, int rows, int size, BlockC h, gpu::Call&
 void tilewright_cuda_gptq_diagonal(BlockC matrix, std::span<float> diagonal, gpu::Call& call) {
   const auto size = static_cast<int>(diagonal.size());
   auto* dense = call.scratch<float>(size);
-  gpu::launch(copy_diagonal, {ceil_div(size, kThreads), kThreads}, call.stream(), matrix, size,
-              dense);
+  gpu::launch(copy_diagonal, {ceil_div(size, kCopyThreads), kCopyThreads}, call.stream(), matrix,
+              size, dense);
   call.runtime().copy(diagonal.data(), dense, diagonal.size_bytes(), call.stream());
   call.runtime().synchronize(call.stream());
 }
@@ -92,7 +94,7 @@ void tilewright_cuda_gptq_factor(BlockC h, float scale, const Factor& factor, gp
   for (int first = 0, end = (size - 1) % block + 1; first < size; first = end, end += block) {
     const int rows = end - first, cols = size - first;
     const BlockC before = u.at(0, first), inverse = factor.inverse_at(first);
-    gpu::launch(load_strip, {ceil_div(rows * cols, kThreads), kThreads}, call.stream(), h,
+    gpu::launch(load_strip, {ceil_div(rows * cols, kCopyThreads), kCopyThreads}, call.stream(), h,
                 columns + first, scale, static_cast<float>(factor.damping()), rows, cols, strip);
     products.multiply_add({rows, cols, first}, -1, Products::transposed(before),
                           Products::plain(before), 1, strip);

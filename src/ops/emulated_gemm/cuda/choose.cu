@@ -49,12 +49,12 @@ __global__ void __launch_bounds__(kWarp) decide(const __grid_constant__ Job job)
 }
 
 // A thread's entries of a square, all in one column.
-class Entries {
+class SquareEntries {
  public:
   static constexpr int kCount = kBlock * kBlock / kThreads;
 
-  TILEWRIGHT_DEVICE Entries(const Job& job, const Panel& panel, const Square& square,
-                            const double* g)
+  TILEWRIGHT_DEVICE SquareEntries(const Job& job, const Panel& panel, const Square& square,
+                                  const double* g)
       : job_(job),
         row_(square.row + thread_index() / kBlock * kCount),
         col_(square.col + column_at(thread_index() % kBlock)),
@@ -115,7 +115,7 @@ __global__ void __launch_bounds__(kThreads)
   if (load(&job.decision->needs_g) == 0 ||
       !job.problem.wants(square.row, square.col, kBlock, kBlock))
     return;
-  const Entries entries(job, panel, square, g);
+  const SquareEntries entries(job, panel, square, g);
   auto& shared = shared_as<PerWarp>();
   int moduli = most_of_block(thread_index() == 0 ? atomic_max(&job.decision->terms, 0) : 1, shared);
   // The canonical G is one thread's loop over k. So a first round lets all close calls pass, and
@@ -146,7 +146,7 @@ __global__ void __launch_bounds__(kThreads)
   if (load(&job.decision->needs_g) == 0) return;
   const ErrorModel model = load(job.candidates.models);
   double most = 0;
-  Entries(job, panel, Square(panel), g)
+  SquareEntries(job, panel, Square(panel), g)
       .all(model, [&](int64_t /*row*/, const Loss& a, const Loss& b, double sum) {
         most = greater(most, model.ratio(a, b, sum));
         return true;

@@ -6,9 +6,9 @@ namespace tilewright::emulation::cuda {
 namespace {
 
 // A thread takes four adjacent sums in each of four rows.
-constexpr int kWidth = 4, kAcross = kBlock / kWidth, kRowStep = kThreads / kAcross;
+constexpr int kLaneEntries = 4, kAcross = kBlock / kLaneEntries, kRowStep = kThreads / kAcross;
 
-using Entries = Vec<double, kWidth>;
+using Entries = Vec<double, kLaneEntries>;
 
 // Finishes this block's square. value_at(offset in the sums) gives entries, which are 0 or at least
 // 1 in size and have yet to be scaled by 2^exponent and by their lines.
@@ -19,10 +19,10 @@ TILEWRIGHT_DEVICE void finish_square(const Job& job, const Panel& panel, int exp
   if (!job.problem.wants(square.row, square.col, kBlock, kBlock) ||
       load(fp64_flag(job, square.row, square.col)) != 0)
     return;
-  const int place = thread_index() % kAcross * kWidth;
-  Scaling of_b[kWidth];
+  const int place = thread_index() % kAcross * kLaneEntries;
+  Scaling of_b[kLaneEntries];
 #pragma unroll
-  for (int j = 0; j < kWidth; ++j)
+  for (int j = 0; j < kLaneEntries; ++j)
     of_b[j] = load(job.b.scalings + square.col + column_at(place + j));
 
 #pragma unroll 1
@@ -31,7 +31,7 @@ TILEWRIGHT_DEVICE void finish_square(const Job& job, const Panel& panel, int exp
     const Scaling of_a = load(job.a.scalings + square.row + i);
     const Entries values = value_at(square.offset + i * panel.cols + place);
 #pragma unroll
-    for (int j = 0; j < kWidth; ++j) {
+    for (int j = 0; j < kLaneEntries; ++j) {
       const int64_t row = square.row + i, col = square.col + column_at(place + j);
       if (of_a.finite && of_b[j].finite && is_wanted(job.problem, row, col))
         finish(job.problem, row, col,
@@ -43,29 +43,29 @@ TILEWRIGHT_DEVICE void finish_square(const Job& job, const Panel& panel, int exp
 // ---- Residues (moduli.h). All is exact up to one last rounding.
 
 // Residues in flight. Each is only four bytes, so it takes this many to fill the memory's pipes.
-constexpr int kBatch = 16;
+constexpr int kModuliAtOnce = 16;
 
 // Limbs beyond the basis's own are zeros. Residues in [0, p) suit them as well as balanced ones:
 // the moduli add up to less than 2^13.
 template <int Limbs>
 TILEWRIGHT_DEVICE Entries reconstruct(const std::uint8_t* residues, int64_t stride,
                                       const Basis& basis, int count, double inverse) {
-  double z[kWidth][Limbs] = {};
+  double z[kLaneEntries][Limbs] = {};
 #pragma unroll 1
-  for (int first = 0; first < count; first += kBatch) {
-    uint32_t words[kBatch];
+  for (int first = 0; first < count; first += kModuliAtOnce) {
+    uint32_t words[kModuliAtOnce];
 #pragma unroll
-    for (int p = 0; p < kBatch; ++p)
+    for (int p = 0; p < kModuliAtOnce; ++p)
       words[p] = first + p < count
                      ? load(reinterpret_cast<const uint32_t*>(residues + (first + p) * stride))
                      : 0;
 #pragma unroll
-    for (int p = 0; p < kBatch; ++p) {
+    for (int p = 0; p < kModuliAtOnce; ++p) {
 #pragma unroll
       for (int t = 0; t < Limbs; ++t) {
         const double weight = load(&basis.weights[first + p][t]);
 #pragma unroll
-        for (int j = 0; j < kWidth; ++j)
+        for (int j = 0; j < kLaneEntries; ++j)
           z[j][t] = std::fma(static_cast<double>(byte_of(words[p], j)), weight, z[j][t]);
       }
     }
@@ -73,7 +73,7 @@ TILEWRIGHT_DEVICE Entries reconstruct(const std::uint8_t* residues, int64_t stri
 
   Entries entries;
 #pragma unroll
-  for (int j = 0; j < kWidth; ++j) {
+  for (int j = 0; j < kLaneEntries; ++j) {
     const double q = std::rint(z[j][0] * inverse);
 #pragma unroll
     for (int t = 0; t < Limbs; ++t) z[j][t] = std::fma(-q, load(&basis.product[t]), z[j][t]);
@@ -126,9 +126,9 @@ __global__ void __launch_bounds__(kThreads)
     Entries z{};
 #pragma unroll 4
     for (int t = method.sums() - 1; t >= 0; --t) {
-      const auto diagonal = load<kWidth>(sums + t * panel.entries() + at);
+      const auto diagonal = load<kLaneEntries>(sums + t * panel.entries() + at);
 #pragma unroll
-      for (int j = 0; j < kWidth; ++j) z[j] = z[j] * ratio + diagonal[j];
+      for (int j = 0; j < kLaneEntries; ++j) z[j] = z[j] * ratio + diagonal[j];
     }
 #pragma unroll
     for (double& entry : z.values) entry *= factor;

@@ -11,7 +11,7 @@ using Source = Staging::Source;
 using Transfer = Staging::Transfer;
 
 constexpr int kChunk = kVector<BFloat16>;
-constexpr int kThreads = 256;
+constexpr int kCopyThreads = 256;
 constexpr int kBlocksPerMultiprocessor = 4;  // enough loads in flight, and quick to do nothing
 
 struct Transfers {
@@ -33,7 +33,7 @@ TILEWRIGHT_DEVICE float element(const View& view, int64_t offset) {
 
 // A warp for each row.
 __global__ void transfer(const __grid_constant__ Transfers transfers, const uint32_t* faults) {
-  constexpr int kWarps = kThreads / kWarp;
+  constexpr int kWarps = kCopyThreads / kWarp;
   const bool spoilt = faults != nullptr && load(faults) != 0;
   for (int i = 0; i < transfers.count; ++i) {
     const auto& [to, source, from] = transfers.list[i];
@@ -56,7 +56,7 @@ void queue(Call& call, const std::vector<Transfer>& list, const uint32_t* faults
   if (list.empty()) return;
   Transfers transfers{{}, static_cast<int>(list.size())};
   std::ranges::copy(list, transfers.list);
-  launch(transfer, {call.facts().multiprocessors * kBlocksPerMultiprocessor, kThreads},
+  launch(transfer, {call.facts().multiprocessors * kBlocksPerMultiprocessor, kCopyThreads},
          call.stream(), transfers, faults);
 }
 

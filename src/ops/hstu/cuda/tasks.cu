@@ -6,7 +6,7 @@ namespace tilewright::hstu::cuda {
 namespace {
 
 // Small blocks, since a batch has few sequences and each is a chain of loads.
-constexpr int kThreads = 128;
+constexpr int kPlanThreads = 128;
 
 struct DeviceReader {
   static TILEWRIGHT_DEVICE int64_t at(const Column& column, int64_t index) {
@@ -34,7 +34,7 @@ TILEWRIGHT_DEVICE uint32_t pinned_blocks(const Plan& plan, const Sequence& seque
 __global__ void read_batch(Batch batch, Plan plan, int heads, uint32_t* places) {
   const DeviceReader device;
   const BatchReader reader(batch, device);
-  const int64_t b = int64_t{block_index()} * kThreads + thread_index();
+  const int64_t b = int64_t{block_index()} * kPlanThreads + thread_index();
   bool sound = b > 0 || reader.check_ends();
   if (b < batch.size) {
     Sequence sequence;
@@ -46,7 +46,7 @@ __global__ void read_batch(Batch batch, Plan plan, int heads, uint32_t* places) 
   }
   if (batch.pages) {
     const int64_t ids = lesser(integer_at(batch.pages.offsets, batch.size), batch.pages.id_count);
-    for (int64_t i = b; i < ids; i += int64_t{grid_blocks()} * kThreads) {
+    for (int64_t i = b; i < ids; i += int64_t{grid_blocks()} * kPlanThreads) {
       sound &= reader.check_page_id(i);
     }
   }
@@ -100,7 +100,7 @@ TILEWRIGHT_DEVICE float find_peak(const Column& attn_scale, const Sequence& sequ
 
 // A warp for each sequence.
 __global__ void fill_plan(Arguments in, Plan plan, int sequences, const uint32_t* places) {
-  const int64_t b = int64_t{block_index()} * (kThreads / kWarp) + warp_index();
+  const int64_t b = int64_t{block_index()} * (kPlanThreads / kWarp) + warp_index();
   if (b >= sequences || load(&plan.counters->faults) != 0) return;
   const Sequence sequence = load(plan.sequences + b);
   list_query_tiles(plan, in.rule, b, sequence);
@@ -137,10 +137,10 @@ Plan make_plan(Call& call, const Batch& batch, const Arguments& arguments, const
   auto* places = call.scratch<uint32_t>(batch.size);
   // One thread more, so that the ends of an empty batch are checked too.
   const int64_t readers = greater(batch.size + int64_t{1}, batch.pages.id_count);
-  launch(read_batch, {ceil_div(readers, kThreads), kThreads}, call.stream(), batch, plan,
+  launch(read_batch, {ceil_div(readers, kPlanThreads), kPlanThreads}, call.stream(), batch, plan,
          arguments.heads, places);
-  launch(fill_plan, {ceil_div<int64_t>(batch.size, kThreads / kWarp), kThreads}, call.stream(),
-         arguments, plan, batch.size, places);
+  launch(fill_plan, {ceil_div<int64_t>(batch.size, kPlanThreads / kWarp), kPlanThreads},
+         call.stream(), arguments, plan, batch.size, places);
   return plan;
 }
 

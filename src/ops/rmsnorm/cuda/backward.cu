@@ -15,7 +15,7 @@ using gpu::kWarp;
 
 // Columns per thread, which keeps five values for each. That spills in the 64 registers that a
 // thread of a larger team would have.
-constexpr int kHeld = 8, kMaxTeam = 512;
+constexpr int kTermsHeld = 8, kMaxBackwardTeam = 512;
 // A part's sums are written and read again, which is a sixth of the traffic of 8 rows of 16 bits.
 constexpr int64_t kMinPartRows = 8;
 // More parts than fill the largest GPU would only add to that traffic.
@@ -23,7 +23,7 @@ constexpr int64_t kMaxThreads = 1 << 18;
 // A block of `add_up` sums this many parts, 32 to a thread: two launches then serve any call.
 constexpr int kSumWarps = 8, kFanIn = 32 * kSumWarps;
 
-using Values = gpu::Vec<float, kHeld>;
+using Term = gpu::Vec<float, kTermsHeld>;
 
 struct Backward {
   Inputs in;
@@ -33,17 +33,18 @@ struct Backward {
   int64_t part_rows;
 };
 
-struct Shared {
+struct TeamSums {
   float squares[kWarp], products[kWarp];
 };
 
 // What a thread keeps of a span between the two sweeps.
 struct Terms {
-  Values sum, dy, factor, gate;
+  Term sum, dy, factor, gate;
 };
 
 template <class T, int N>
-TILEWRIGHT_DEVICE Terms read_terms(const Backward& p, const Share<N, kHeld>& share, int64_t row) {
+TILEWRIGHT_DEVICE Terms read_terms(const Backward& p, const Share<N, kTermsHeld>& share,
+                                   int64_t row) {
   const auto dy = share.template fetch<T>(p.dy, row);
   Terms terms;
   terms.sum = share.template read_sum<T>(p.in, row);
@@ -51,7 +52,7 @@ TILEWRIGHT_DEVICE Terms read_terms(const Backward& p, const Share<N, kHeld>& sha
   terms.gate = share.read_any(p.in.gate, row);
   terms.factor = share.read_any(p.in.weight, 0);
 #pragma unroll
-  for (int i = 0; i < kHeld; ++i) terms.factor[i] += p.in.weight_offset;
+  for (int i = 0; i < kTermsHeld; ++i) terms.factor[i] += p.in.weight_offset;
   return terms;
 }
 
@@ -61,42 +62,44 @@ TILEWRIGHT_DEVICE float gated(const Backward& p, const Terms& terms, int i) {
 }
 
 template <class T, int N>
-TILEWRIGHT_DEVICE void write_span(const Backward& p, const Share<N, kHeld>& share, int64_t row,
-                                  const Terms& terms, float r, float along, Values& dweight) {
+TILEWRIGHT_DEVICE void write_gradients(const Backward& p, const Share<N, kTermsHeld>& share,
+                                       int64_t row, const Terms& terms, float r, float along,
+                                       Term& dweight) {
   if (p.dgate) {
-    Values dgate;
+    Term dgate;
 #pragma unroll
-    for (int i = 0; i < kHeld; ++i) {
+    for (int i = 0; i < kTermsHeld; ++i) {
       const float z = terms.gate[i], slope = gpu::sigmoid(z) * (1 + z * gpu::sigmoid(-z));
       dgate[i] = terms.dy[i] * (terms.sum[i] * r) * terms.factor[i] * slope;
     }
     share.write_any(p.dgate, row, dgate);
   }
-  Values dx;
+  Term dx;
 #pragma unroll
-  for (int i = 0; i < kHeld; ++i) {
+  for (int i = 0; i < kTermsHeld; ++i) {
     const float unit = terms.sum[i] * r, by_product = gated(p, terms, i);
     dx[i] = r * (by_product * terms.factor[i] - unit * along);
     dweight[i] += by_product * unit;
   }
-  const Values by_residual = share.widen(share.template fetch<T>(p.dresidual_out, row));
+  const Term by_residual = share.widen(share.template fetch<T>(p.dresidual_out, row));
 #pragma unroll
-  for (int i = 0; i < kHeld; ++i) dx[i] += by_residual[i];
+  for (int i = 0; i < kTermsHeld; ++i) dx[i] += by_residual[i];
   share.template write<T>(p.dx, row, dx);
 }
 
 template <class T, int N>
-__global__ void __launch_bounds__(kMaxTeam) differentiate(const __grid_constant__ Backward p) {
+__global__ void __launch_bounds__(kMaxBackwardTeam)
+    differentiate(const __grid_constant__ Backward p) {
   const Team& team = p.team;
-  Shared& shared = gpu::shared_as<Shared>();
+  TeamSums& shared = gpu::shared_as<TeamSums>();
   const int64_t part = team.index();
-  Values dweight{};
+  Term dweight{};
   for (int64_t step = 0; step < p.part_rows; ++step) {
     // A team past the last row has no columns, but stays for its warp's sums.
     const int64_t wanted = part * p.part_rows + step, row = lesser(wanted, p.in.rows - 1);
     const int width = row == wanted ? p.in.width : 0;
     const auto share_at = [&](int first) {
-      return Share<N, kHeld>{first, width - first, team.member(), team.size};
+      return Share<N, kTermsHeld>{first, width - first, team.member(), team.size};
     };
 
     Terms terms;
@@ -105,7 +108,7 @@ __global__ void __launch_bounds__(kMaxTeam) differentiate(const __grid_constant_
     for (;; first += team.span) {
       terms = read_terms<T>(p, share_at(first), row);
 #pragma unroll
-      for (int i = 0; i < kHeld; ++i) {
+      for (int i = 0; i < kTermsHeld; ++i) {
         squares += terms.sum[i] * terms.sum[i];
         products += gated(p, terms, i) * terms.factor[i] * terms.sum[i];
       }
@@ -120,9 +123,9 @@ __global__ void __launch_bounds__(kMaxTeam) differentiate(const __grid_constant_
     while (true) {
       const auto share = share_at(first);
       if (spanned) {
-        dweight = step > 0 ? share.widen(share.template fetch<float>(p.sums, part)) : Values{};
+        dweight = step > 0 ? share.widen(share.template fetch<float>(p.sums, part)) : Term{};
       }
-      write_span<T>(p, share, row, terms, r, along, dweight);
+      write_gradients<T>(p, share, row, terms, r, along, dweight);
       if (spanned || ends) share.template write<float>(p.sums, part, dweight);
       if (first == 0) break;
       first -= team.span;
@@ -155,7 +158,7 @@ __global__ void add_up(const float* from, int64_t count, int64_t pitch, int widt
 
 void tilewright_cuda_rmsnorm_backward(const Problem& problem, const Gradients& d, gpu::Call& call) {
   const Inputs in(problem);
-  const Team team(in.width, kHeld, kMaxTeam);
+  const Team team(in.width, kTermsHeld, kMaxBackwardTeam);
   const int64_t part_rows =
       d.dweight ? greater(kMinPartRows, ceil_div(in.rows, kMaxThreads / team.size)) : 1;
   const int64_t parts = ceil_div(in.rows, part_rows), pitch = round_up(in.width, kWarp);
@@ -168,7 +171,7 @@ void tilewright_cuda_rmsnorm_backward(const Problem& problem, const Gradients& d
   const Backward p{in,   d.dy,     d.dresidual_out, d.dx, d.dgate, d.dweight ? by_part : Rows(),
                    team, part_rows};
   const auto run = [&]<class T, int N>() {
-    gpu::launch(differentiate<T, N>, team.grid(parts, sizeof(Shared)), call.stream(), p);
+    gpu::launch(differentiate<T, N>, team.grid(parts, sizeof(TeamSums)), call.stream(), p);
   };
   with_access(problem, run, d.dy, d.dresidual_out, d.dx, d.dgate);
   if (!d.dweight) return;
