@@ -241,5 +241,9 @@ TEST_F(AscendFaults, AHostThatDoesNotWait) {
   EXPECT_TRUE(faults(wait_for_device, "in no allocation"));
 }
 
+TEST_F(AscendFaults, AHostThatReadsGlobalMemoryInPlace) {
+  EXPECT_DEATH(EXPECT_EQ(*static_cast<const float*>(in.data()), 0), "");
+}
+
 }  // namespace
 }  // namespace tilewright::test

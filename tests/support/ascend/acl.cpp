@@ -16,6 +16,9 @@ namespace {
 
 // ACL promises this much. It also pads each allocation, which the model does not.
 constexpr std::align_val_t kAlignment{64};
+// GM's addresses lie this far above its bytes, where a host maps nothing. So host code that follows
+// one crashes, as it would with a card.
+constexpr int64_t kGmOffset = int64_t{1} << 52;
 
 using Queue = std::vector<std::function<void()>>;
 
@@ -33,12 +36,13 @@ void drain(Queue& queue) {
 
 int64_t address_of(const void* data) { return reinterpret_cast<int64_t>(data); }
 
-void host_access(const void* data, size_t bytes, bool writes) {
+std::byte* host_access(const void* data, size_t bytes, bool writes) {
   Storage* storage = find_allocation(address_of(data));
   if (storage == nullptr) fail("the host names an address that is in no allocation of GM");
-  const int64_t begin = static_cast<const std::byte*>(data) - storage->bytes.data();
+  const int64_t begin = address_of(data) - storage->address;
   if (begin + bytes > storage->bytes.size()) fail("the host overflows an allocation of GM");
   if (writes) storage->shadow.written_by_host(begin, begin + bytes);
+  return storage->bytes.data() + begin;
 }
 
 }  // namespace
@@ -97,7 +101,7 @@ Counters Profile::total(const std::vector<Counters>& cores) {
 Traffic Profile::traffic(const void* data) const {
   const Storage* storage = find_allocation(address_of(data));
   if (storage == nullptr) fail("the address is in no allocation of GM");
-  return others.at(address_of(storage->bytes.data()));
+  return others.at(storage->address);
 }
 
 }  // namespace AscendC::model
@@ -123,9 +127,12 @@ aclError aclrtGetDeviceInfo(uint32_t device, aclrtDevAttr attribute, int64_t* va
 aclError aclrtMalloc(void** memory, size_t bytes, aclrtMemMallocPolicy /*policy*/) {
   constexpr size_t kMemoryBytes = size_t{32} << 30;  // a 910B4's
   if (bytes == 0 || bytes > kMemoryBytes) return ACL_ERROR_INVALID_PARAM;
-  *memory = operator new(bytes, kAlignment);
-  Storage& storage = allocations[address_of(*memory)];
-  storage.bytes = {static_cast<std::byte*>(*memory), bytes};
+  auto* held = static_cast<std::byte*>(operator new(bytes, kAlignment));
+  const int64_t address = address_of(held) + kGmOffset;
+  *memory = reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+  Storage& storage = allocations[address];
+  storage.bytes = {held, bytes};
+  storage.address = address;
   fill(storage.bytes);
   if (running_profile != nullptr) {
     running_profile->scratch_bytes += bytes;
@@ -135,8 +142,9 @@ aclError aclrtMalloc(void** memory, size_t bytes, aclrtMemMallocPolicy /*policy*
 }
 
 aclError aclrtFree(void* memory) {
-  if (allocations.erase(address_of(memory)) == 0) return ACL_ERROR_INVALID_PARAM;
-  operator delete(memory, kAlignment);
+  const auto freed = allocations.extract(address_of(memory));
+  if (freed.empty()) return ACL_ERROR_INVALID_PARAM;
+  operator delete(freed.mapped().bytes.data(), kAlignment);
   return ACL_SUCCESS;
 }
 
@@ -144,18 +152,15 @@ aclError aclrtMemcpy(void* to, size_t capacity, const void* from, size_t bytes,
                      aclrtMemcpyKind kind) {
   if (bytes > capacity) return ACL_ERROR_INVALID_PARAM;
   const bool uploads = kind == ACL_MEMCPY_HOST_TO_DEVICE;
-  host_access(uploads ? to : from, bytes, uploads);
-  std::memcpy(to, from, bytes);
+  std::byte* in_gm = host_access(uploads ? to : from, bytes, uploads);
+  std::memcpy(uploads ? in_gm : to, uploads ? from : in_gm, bytes);
   return ACL_SUCCESS;
 }
 
 aclError aclrtMemsetAsync(void* to, size_t capacity, int32_t value, size_t bytes,
                           aclrtStream stream) {
   if (bytes > capacity) return ACL_ERROR_INVALID_PARAM;
-  queue_of(stream).emplace_back([=] {
-    host_access(to, bytes, true);
-    std::memset(to, value, bytes);
-  });
+  queue_of(stream).emplace_back([=] { std::memset(host_access(to, bytes, true), value, bytes); });
   return ACL_SUCCESS;
 }
 

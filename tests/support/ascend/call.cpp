@@ -98,7 +98,7 @@ std::span<std::byte> Call::touch(Use use, const Place& place, int64_t offset, in
   Storage* storage = global ? find_allocation(place.address) : &local_memory(place.memory);
   require(storage != nullptr, "the address is in no allocation of GM");
   if (global) {
-    begin -= reinterpret_cast<int64_t>(storage->bytes.data());
+    begin -= storage->address;
     const int64_t excess = begin + bytes - std::ssize(storage->bytes);
     require(excess <= 0, "overflows its allocation in GM by ", excess, " bytes");
     const bool writes = use == Use::write || use == Use::atomic;

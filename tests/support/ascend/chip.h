@@ -30,6 +30,7 @@ template <class... Parts>
 // An allocation of GM, or a local memory.
 struct Storage {
   std::span<std::byte> bytes;
+  int64_t address = 0;  // of the first byte, as kernels know it
   Shadow shadow;
   Traffic* traffic = nullptr;  // where the running profile counts it
 };
