@@ -180,6 +180,8 @@ TEST(AscendCube, IllegalCalls) {
   EXPECT_TRUE(cube([] { LocalTensor<float>(CO1, 1024, 32768); }, "overflows the 131072 bytes"));
   EXPECT_TRUE(cube([] { LocalTensor<half>(A1, 0, 262144); }, "overflows the 524032 bytes"));
   EXPECT_TRUE(cube([] { Nd2NzParams(1, 16, 16, 0, 65536, 16, 1, 0); }, "65536 overflows a field"));
+  const Nd2NzParams unspaced(1, 1, 16, 0, 0, 16, 1, 0);
+  EXPECT_TRUE(cube([&] { DataCopy(local<half>(0, A1), narrow[0], unspaced); }, "may be 0"));
   EXPECT_TRUE(cube([] { to_l0(local<half>(256, A2), local<half>(0, A1), 16, 16, false, false); },
                    "multiple of 512 bytes"));
   EXPECT_TRUE(cube(

@@ -148,7 +148,7 @@ TEST(HstuAscend, TakesTheStridesThatItsCopiesCan) {
   check(call);
   space("dout", 65536);
   EXPECT_TRUE(
-      refuses(call, "dout must have a stride in [0, 65535] between tokens on Ascend, got 65536"));
+      refuses(call, "dout must have a stride in [1, 65535] between tokens on Ascend, got 65536"));
 
   const auto reversed = [](Tensor tensor) {
     tensor.data = static_cast<uint16_t*>(tensor.data) + 2 * tensor.strides[0];
@@ -159,6 +159,19 @@ TEST(HstuAscend, TakesTheStridesThatItsCopiesCan) {
   Placement place = placed_by(mirror, 1);
   place.output = [&](const Tensor& tensor) { return mirror(reversed(tensor)); };
   EXPECT_TRUE(is_refused([&] { call.run(npu_context(), place); }, "out must have a stride in [8,"));
+}
+
+// A copy to L1 takes no stride of 0.
+TEST(HstuAscend, TakesOneTokenButNoBroadcastOfIt) {
+  check(HstuCase({{1}}, DType::f16));
+  Mirror mirror;
+  Placement place = placed_by(mirror, 1);
+  place.input = [&](ConstTensor tensor) {
+    if (tensor.shape.size() == 3) tensor.strides = {0, 0, 1};
+    return mirror(tensor);
+  };
+  EXPECT_TRUE(is_refused([&] { HstuCase({{3}}, DType::f16).run(npu_context(), place); },
+                         "q must have a stride in [1, 65535] between tokens on Ascend, got 0"));
 }
 
 TEST(HstuAscend, NamesBadOffsetsAsTheCpuDoes) {

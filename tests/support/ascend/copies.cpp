@@ -74,6 +74,9 @@ void copy_to_nz(const Place& to, const Place& from, const Nd2NzParams& params, S
                "only one matrix of 16-bit elements is modelled");
   call.require(params.rows > 0 && params.columns > 0, "copies nothing");
   call.require_at_most("the count of rows", params.rows, kMaxNzRows);
+  call.require(
+      std::min({params.src_row_stride, params.dst_column_stride, params.dst_row_stride}) > 0,
+      "no stride within a matrix may be 0, even with one row");
 
   const int64_t row_bytes = params.columns * from.size;
   call.core.counters.converted_bytes += params.rows * row_bytes;

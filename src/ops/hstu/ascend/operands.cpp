@@ -6,7 +6,8 @@
 namespace tilewright::hstu::npu {
 namespace {
 
-// A copy to L1 has 16 bits for the stride. The others have 32 for the bytes between two rows.
+// A copy to L1 has 16 bits for the stride, which must not be 0 even for one row. The others have 32
+// for the bytes between two rows.
 constexpr int64_t kMaxOperandStride = std::numeric_limits<uint16_t>::max();
 constexpr int64_t kMaxWindowStride = std::numeric_limits<int32_t>::max();
 
@@ -17,7 +18,7 @@ void require(const Checker& check, bool holds, const auto&... parts) {
 template <class Byte>
 int64_t row_stride(const Checker& check, std::string_view name, const BasicArray<Byte>& array,
                    int axis, int64_t least, int64_t most) {
-  if (array.shape[axis] <= 1) return 0;
+  if (array.shape[axis] <= 1) return least;
   const int64_t stride = array.strides[axis];
   require(check, stride >= least && stride <= most, name, " must have a stride in [", least, ", ",
           most, "] between tokens on Ascend, got ", stride);
@@ -50,7 +51,7 @@ Arguments describe_inputs(const Problem& problem) {
 }
 
 Strided describe_operand(const Checker& check, std::string_view name, const Array& array) {
-  return {address_of(array.data), row_stride(check, name, array, 0, 0, kMaxOperandStride),
+  return {address_of(array.data), row_stride(check, name, array, 0, 1, kMaxOperandStride),
           array.strides[1], 0};
 }
 
