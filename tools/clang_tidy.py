@@ -35,6 +35,12 @@ class Unit:
     entry: dict[str, str]
     sources: list[Path]
 
+    def command(self) -> str:
+        """For the first source, which is read as C++ even if it is CUDA or Ascend C."""
+        first = self.sources[0]
+        language = "" if first.suffix == ".cpp" else "-x c++ "
+        return self.entry["command"].replace(self.entry["file"], f"{language}{first}")
+
 
 def sources_of(file: Path) -> list[Path]:
     """Those that cmake/Unity.cmake has joined in it, or else itself."""
@@ -99,8 +105,7 @@ def is_clean(program: str, unit: Unit) -> bool:
         overlay.write_text(
             json.dumps({"version": 0, "use-external-names": False, "roots": [shown]})
         )
-        command = unit.entry["command"].replace(unit.entry["file"], first)
-        entry = unit.entry | {"file": first, "command": command}
+        entry = unit.entry | {"file": first, "command": unit.command()}
         Path(folder, "compile_commands.json").write_text(json.dumps([entry]))
         run = subprocess.run(
             [program, "--quiet", f"--vfsoverlay={overlay}", "-p", folder, first],
@@ -124,7 +129,7 @@ def main(program: str, verdicts: Path, trees: list[Path]) -> int:
         read = inputs[unit.tree].get(words[words.index("-o") + 1])
         if read is None:
             return is_clean(program, unit)
-        command = unit.entry["command"].replace(str(ROOT), "").encode()
+        command = unit.command().replace(str(ROOT), "").encode()
         digests = map(digest, settings_of(unit.sources[0]) + unit.sources + read)
         key = hashlib.sha256(b"".join([version, command, *digests])).hexdigest()
         if not (verdicts / key).exists() and is_clean(program, unit):
@@ -135,7 +140,7 @@ def main(program: str, verdicts: Path, trees: list[Path]) -> int:
         unit
         for tree in trees
         for unit in units_of(tree)
-        if tree == trees[0] or BY_ARCHITECTURE.search(unit.entry["file"])
+        if tree == trees[0] or any(BY_ARCHITECTURE.search(str(each)) for each in unit.sources)
     ]
     # The longest first, so that no core waits at the end.
     units.sort(key=lambda unit: -sum(source.stat().st_size for source in unit.sources))
