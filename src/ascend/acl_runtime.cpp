@@ -47,6 +47,16 @@ class AclRuntime final : public Runtime {
     TILEWRIGHT_ACL(aclrtMemcpy, to.data(), to.size(), from, to.size(), ACL_MEMCPY_DEVICE_TO_HOST);
   }
 
+  void launch(const std::function<void()>& entry) override {
+#ifdef TILEWRIGHT_ASCEND_CPU_MODE
+    entry();
+#else
+    aclrtGetLastError(ACL_RT_THREAD_LEVEL);  // clears what the caller's own calls left there
+    entry();
+    require_success("a kernel's launch", aclrtGetLastError(ACL_RT_THREAD_LEVEL));
+#endif
+  }
+
   void zero(void* to, size_t bytes, Stream stream) override {
     TILEWRIGHT_ACL(aclrtMemsetAsync, to, bytes, 0, bytes, stream);
   }

@@ -34,7 +34,13 @@ class Call {
 
   const Checker& check() const { return check_; }
   const Facts& facts() const { return facts_; }
-  Launch launch(int blocks) const { return {static_cast<uint32_t>(blocks), stream_}; }
+
+  // Queues a kernel through its entry.
+  template <class... Parameters>
+  void launch(void (*entry)(Launch, Parameters...), int blocks, const auto&... arguments) const {
+    const Launch where{static_cast<uint32_t>(blocks), stream_};
+    check_.in_its_name([&] { runtime_.launch([&] { entry(where, arguments...); }); });
+  }
 
   // An array on the device, aligned to a block, for the kernels that this call queues.
   template <class T>

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <span>
 
@@ -31,6 +32,8 @@ class Runtime {
   virtual void upload(void* to, std::span<const std::byte> from) = 0;
   virtual void download(std::span<std::byte> to, const void* from) = 0;
 
+  // Calls `entry`, which queues a kernel, and throws if the kernel was not accepted.
+  virtual void launch(const std::function<void()>& entry) = 0;
   virtual void zero(void* to, size_t bytes, Stream stream) = 0;
   virtual void synchronize(Stream stream) = 0;
 };

@@ -91,7 +91,7 @@ TEST_F(NpuBenchmark, Hstu) {
                   kTargetSpeedup);
   }
   report().note(
-      "Our times include the host's planning and waits, which the unfused form does not have.");
+      "Our times include the host's planning, allocation and waits. The unfused form has none.");
 }
 
 }  // namespace

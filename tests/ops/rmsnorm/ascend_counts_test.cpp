@@ -126,5 +126,16 @@ TEST(RmsNormCounts, LargeWideBatchesLoadTheWeightForEach256Rows) {
   EXPECT_EQ(Counted(2 * 256 + 1, kMaxHeldWidth + 1).weight_passes, 3);
 }
 
+// Not on a card, where a foreign stream may crash ACL itself.
+TEST(RmsNormCounts, ALaunchThatAclRefusesIsAnError) {
+  const Buffer x(DType::f16, {1, 16});
+  Buffer y(DType::f16, {1, 16});
+  Mirror on_npu;
+  int not_a_stream = 0;
+  EXPECT_TRUE(is_refused(
+      [&] { rmsnorm({.x = on_npu(x)}, {.y = on_npu(y.tensor())}, {}, {.stream = &not_a_stream}); },
+      "rmsnorm: a kernel's launch failed with ACL error 100000"));
+}
+
 }  // namespace
 }  // namespace tilewright::test

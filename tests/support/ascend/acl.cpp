@@ -25,6 +25,7 @@ using Queue = std::vector<std::function<void()>>;
 std::map<int64_t, Storage> allocations;
 std::list<Queue> streams(1);  // the default one is first
 Profile* running_profile = nullptr;
+aclError last_error = ACL_SUCCESS;
 
 Queue& queue_of(aclrtStream stream) {
   return stream != nullptr ? *static_cast<Queue*>(stream) : streams.front();
@@ -55,6 +56,11 @@ Storage* find_allocation(int64_t address) {
 }
 
 void enqueue(tilewright::ascend::Launch launch, std::function<void()> kernel) {
+  const auto is_named = [&](const Queue& queue) { return &queue == launch.stream; };
+  if (launch.stream != nullptr && std::ranges::none_of(streams, is_named)) {
+    last_error = ACL_ERROR_INVALID_PARAM;
+    return;
+  }
   queue_of(launch.stream).emplace_back([launch, body = std::move(kernel)] {
     run_kernel(launch.blocks, body);
   });
@@ -107,6 +113,10 @@ Traffic Profile::traffic(const void* data) const {
 }  // namespace AscendC::model
 
 using namespace AscendC::model;
+
+aclError aclrtGetLastError(aclrtLastErrLevel /*level*/) {
+  return std::exchange(last_error, ACL_SUCCESS);
+}
 
 aclError aclInit(const char* /*config_path*/) { return ACL_SUCCESS; }
 const char* aclrtGetSocName() { return "Ascend 910B4 model"; }

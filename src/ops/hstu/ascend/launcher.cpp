@@ -36,7 +36,7 @@ void Launcher::flush() {
   arguments_.steps = arguments_.starts + image.steps_offset;
   arguments_.constants = arguments_.starts + image.constants_offset;
   used_ += round_up<int64_t>(std::ssize(image.bytes), kCacheLine);
-  TILEWRIGHT_FROM_ASCEND(tilewright_ascend_hstu)(call_.launch(image.groups), arguments_);
+  call_.launch(TILEWRIGHT_FROM_ASCEND(tilewright_ascend_hstu), image.groups, arguments_);
 }
 
 void launch_clearing(const ascend::Call& call, const Strided& tensor, const Dims& shape) {
@@ -45,7 +45,7 @@ void launch_clearing(const ascend::Call& call, const Strided& tensor, const Dims
   const int64_t rows = all.sequences * all.heads * all.rows;
   if (rows == 0) return;
   const auto cores = static_cast<int>(std::min<int64_t>(rows, call.facts().vector_cores));
-  TILEWRIGHT_FROM_ASCEND(tilewright_ascend_hstu_clear)(call.launch(cores), all);
+  call.launch(TILEWRIGHT_FROM_ASCEND(tilewright_ascend_hstu_clear), cores, all);
 }
 
 }  // namespace tilewright::hstu::npu

@@ -57,8 +57,8 @@ void run_forward(const Checker& check, const Problem& problem, const Outputs& ou
                               .llama = problem.options.rounding == RmsNormRounding::llama,
                               .tiling = tiling};
     const void* weight = problem.weight ? problem.weight->data : nullptr;
-    TILEWRIGHT_FROM_ASCEND(tilewright_ascend_rmsnorm)(
-        call.launch(cores), {x.data, residual.data, weight, y.data, sum.data}, arguments);
+    call.launch(TILEWRIGHT_FROM_ASCEND(tilewright_ascend_rmsnorm), cores,
+                Operands{x.data, residual.data, weight, y.data, sum.data}, arguments);
   });
 }
 

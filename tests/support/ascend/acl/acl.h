@@ -18,6 +18,10 @@ constexpr aclError ACL_SUCCESS = 0, ACL_ERROR_INVALID_PARAM = 100000;
 enum aclrtMemMallocPolicy { ACL_MEM_MALLOC_HUGE_FIRST };
 enum aclrtMemcpyKind { ACL_MEMCPY_HOST_TO_DEVICE = 1, ACL_MEMCPY_DEVICE_TO_HOST };
 enum aclrtDevAttr { ACL_DEV_ATTR_CUBE_CORE_NUM, ACL_DEV_ATTR_VECTOR_CORE_NUM };
+enum aclrtLastErrLevel { ACL_RT_THREAD_LEVEL };
+
+// Returns and clears it. The model sets it only for a launch on a stream that it did not create.
+aclError aclrtGetLastError(aclrtLastErrLevel level);
 
 aclError aclInit(const char* config_path);
 const char* aclrtGetSocName();
