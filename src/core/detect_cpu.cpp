@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <string_view>
 
 #include "core/cpu.h"
 
@@ -95,13 +96,13 @@ int64_t vector_bytes() {
 bool is_spacemit_x60() {
   std::FILE* file = std::fopen("/proc/cpuinfo", "re");
   if (file == nullptr) return false;
-  unsigned long vendor = 0, core = 0;
+  char vendor[24] = "", core[24] = "";
   for (char line[128]; std::fgets(line, sizeof line, file) != nullptr;) {
-    std::sscanf(line, "mvendorid : %lx", &vendor);
-    std::sscanf(line, "marchid : %lx", &core);
+    std::sscanf(line, "mvendorid : %23s", vendor);
+    std::sscanf(line, "marchid : %23s", core);
   }
   std::fclose(file);
-  return vendor == 0x710 && core == 0x8000000058000001;
+  return std::string_view(vendor) == "0x710" && std::string_view(core) == "0x8000000058000001";
 }
 
 // A level's code is for one vector length, and gives wrong numbers at another.

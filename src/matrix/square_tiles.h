@@ -102,7 +102,8 @@ class SquareTiles {
       for (auto& strip : sums) Op::spin(strip, operand);
     }
     for_each_pair(sums, [&](const Square* pair, int, int) { total += pair[0] + pair[1]; });
-    return 2 * kTileRows * kTileCols * (8 / kSize) * static_cast<double>(rounds) + total[0];
+    constexpr int kProducts = kTileRows * kTileCols * (8 / kSize);
+    return 2 * kProducts * static_cast<double>(rounds) + total[0];
   }
 };
 
