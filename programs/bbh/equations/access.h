@@ -48,14 +48,14 @@ TILEWRIGHT_DEVICE T* anchored(T* pointer) {
 #define TILEWRIGHT_TABLE inline constexpr
 
 template <class Real>
-Real load(const double* from) {
+TILEWRIGHT_INLINE Real load(const double* from) {
   Real x;
   __builtin_memcpy(&x, from, sizeof x);
   return x;
 }
 
 template <class Real>
-void store(double* to, Real x) {
+TILEWRIGHT_INLINE void store(double* to, Real x) {
   __builtin_memcpy(to, &x, sizeof x);
 }
 
