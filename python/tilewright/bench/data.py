@@ -24,3 +24,21 @@ def given(array: Any, dtype: str | None = None, *, grad: bool = False) -> Any:
 
     tensor = torch.from_numpy(array).to(getattr(torch, dtype or array.dtype.name), copy=True)
     return tensor.requires_grad_(grad)
+
+
+def torch_has_bfloat16() -> bool:
+    """Whether oneDNN multiplies it here. torch's own loops take hundreds of times as long."""
+    import torch
+
+    return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
+def peer_dtype(dtype: str) -> str:
+    """The type in which the array library best multiplies values of `dtype`."""
+    return dtype if HAS_TORCH and torch_has_bfloat16() else "float32"
+
+
+def peer_note(dtype: str) -> dict[str, str]:
+    """The details of a race whose peers use `peer_dtype`."""
+    note = "The peers have no fast bf16 product here, and run in f32."
+    return {} if peer_dtype(dtype) == dtype else {"note": note}

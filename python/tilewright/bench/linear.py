@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tilewright import _core
 from tilewright.bench import limits
-from tilewright.bench.data import HAS_TORCH, given, normal
+from tilewright.bench.data import HAS_TORCH, given, normal, torch_has_bfloat16
 from tilewright.bench.race import Race, Runner, relative_error
 
 _SIZE = 4096  # N and K
@@ -77,8 +77,8 @@ def _torch_peers(x: NDArray[np.float32], decoded: NDArray[np.float32]) -> dict[s
     for dtype in ("float32", "bfloat16"):
         operands = given(x, dtype), given(decoded, dtype)
         peers[f"torch {dtype}"] = partial(repeat, torch.nn.functional.linear, *operands)
-    onednn = torch.ops.mkldnn
-    if torch.backends.mkldnn.is_available() and onednn._is_mkldnn_bf16_supported():
+    if torch_has_bfloat16():
+        onednn = torch.ops.mkldnn
         packed = onednn._reorder_linear_weight(operands[1], len(x))
         arguments: tuple[Any, ...] = operands[0], packed, None, "none", [], ""
         peers["torch bfloat16, prepacked"] = partial(repeat, onednn._linear_pointwise, *arguments)

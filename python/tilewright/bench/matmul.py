@@ -6,7 +6,7 @@ import numpy as np
 
 from tilewright._matmul import matmul
 from tilewright.bench import limits
-from tilewright.bench.data import HAS_TORCH, TOLERANCE, given, normal
+from tilewright.bench.data import HAS_TORCH, TOLERANCE, given, normal, peer_dtype, peer_note
 from tilewright.bench.race import Race, relative_error
 
 _CHECK_STEP = 17  # every 17th row meets all positions within a register tile
@@ -21,6 +21,7 @@ def _race(size: int, dtype: str) -> Race:
     a, b = normal(0, size, size), normal(1, size, size)
     expected = a[::_CHECK_STEP].astype(np.float64) @ b
     x, y = given(a, dtype), given(b, dtype)
+    theirs = given(a, peer_dtype(dtype)), given(b, peer_dtype(dtype))
     flops = 2.0 * size**3
     return Race(
         f"{size}³",
@@ -28,7 +29,8 @@ def _race(size: int, dtype: str) -> Race:
         ours=lambda: matmul(x, y),
         error=lambda: relative_error(matmul(x, y)[::_CHECK_STEP], expected),
         tolerance=TOLERANCE[dtype],
-        peers={"torch.matmul": lambda: x @ y} if HAS_TORCH else {"NumPy float32": lambda: a @ b},
+        peers={"torch.matmul" if HAS_TORCH else "NumPy": lambda: theirs[0] @ theirs[1]},
         flops=flops,
         limits=limits.peaks(dtype, flops),
+        details=peer_note(dtype),
     )

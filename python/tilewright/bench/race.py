@@ -46,7 +46,7 @@ class Race:
     rest_seconds: float = 0
     """A pause after each turn of `ours`, if its threads go on spinning and would slow the next."""
     details: Mapping[str, Any] = field(default_factory=dict)
-    """For a suite's own report. `error` may add to them."""
+    """For a suite's own report. `error` may add to them. A "note" is shown below the table."""
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,8 @@ def table(op: str, results: Sequence[Result]) -> Table:
     limits = dict.fromkeys(name for result in results for name in result.share_of)
     peers = dict.fromkeys(name for result in results for name in result.speedup_over)
     has_flops = any(result.gflops for result in results)
-    grid = Table(box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0))
+    notes = dict.fromkeys(result.details["note"] for result in results if "note" in result.details)
+    grid = Table(box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0), caption=" ".join(notes))
     grid.add_column(op, no_wrap=True)
     headers = ["error", "ms", *(["GFLOP/s"] if has_flops else [])]
     for header in (*headers, *(f"of {name}" for name in limits), *(f"vs {name}" for name in peers)):

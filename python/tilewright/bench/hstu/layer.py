@@ -1,12 +1,12 @@
 """A whole `STULayer`, forward and backward, beside the same layer in padded PyTorch."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from tilewright.bench.data import peer_dtype, peer_note
 from tilewright.bench.hstu.peers import Attention, padded
 from tilewright.bench.hstu.workloads import WORKLOADS
 from tilewright.bench.race import Race, worst_error
@@ -37,12 +37,18 @@ def _race(dtype: str) -> Race:
     x = torch.randn(sum(_WORKLOAD.lengths), _WIDTH, dtype=kind, requires_grad=True)
     dy = torch.randn_like(x)
 
-    def step(forward: Callable[[Tensor], Tensor]) -> tuple[Tensor, ...]:
-        y = forward(x)
+    def ours() -> tuple[Tensor, ...]:
+        y = layer(x, lengths, offsets, _WORKLOAD.max_seq_len, targets)
         return y, *torch.autograd.grad(y, (x, *layer.parameters()), dy)
 
-    ours = partial(step, lambda x: layer(x, lengths, offsets, _WORKLOAD.max_seq_len, targets))
-    peer = partial(step, partial(_plain, dict(layer.named_parameters()), padded(_WORKLOAD, kind)))
+    their_kind = getattr(torch, peer_dtype(dtype))
+    weights = {name: weight.to(their_kind) for name, weight in layer.named_parameters()}
+    attend, their_x, their_dy = padded(_WORKLOAD, their_kind), x.to(their_kind), dy.to(their_kind)
+
+    def peer() -> tuple[Tensor, ...]:
+        y = _plain(weights, attend, their_x)
+        return y, *torch.autograd.grad(y, (their_x, *weights.values()), their_dy)
+
     return Race(
         f"near-full, E = {_WIDTH}",
         dtype,
@@ -50,10 +56,11 @@ def _race(dtype: str) -> Race:
         error=lambda: worst_error(ours(), peer()),
         tolerance=_TOLERANCE[dtype],
         peers={"padded": peer},
+        details=peer_note(dtype),
     )
 
 
-def _plain(weights: dict[str, torch.nn.Parameter], attend: Attention, x: Tensor) -> Tensor:
+def _plain(weights: dict[str, Tensor], attend: Attention, x: Tensor) -> Tensor:
     """Only the attention is padded; the projections stay jagged."""
 
     def norm(x: Tensor, name: str) -> Tensor:

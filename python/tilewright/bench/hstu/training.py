@@ -1,11 +1,12 @@
 """The operator on each workload, beside the unfused ways of computing it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from tilewright.bench.data import HAS_TORCH, TOLERANCE
+from tilewright.bench.data import HAS_TORCH, TOLERANCE, peer_dtype, peer_note
 from tilewright.bench.hstu.case import Case
 from tilewright.bench.hstu.workloads import WORKLOADS
 from tilewright.bench.race import Race, Runner
@@ -20,7 +21,8 @@ def races(quick: bool) -> Iterator[Race]:
         with_padded = not (quick and name == "long-tail")
         for dtype in TOLERANCE:
             for backward in (False,) if case.workload.new_tokens else (False, True):
-                yield case.race(name, dtype, backward, _peers(case, dtype, backward, with_padded))
+                peers = _peers(case, peer_dtype(dtype), backward, with_padded)
+                yield replace(case.race(name, dtype, backward, peers), details=peer_note(dtype))
 
 
 def _peers(case: Case, dtype: str, backward: bool, with_padded: bool) -> dict[str, Runner]:
