@@ -187,7 +187,11 @@ def _project(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def _normalize(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    return functional.layer_norm(x, x.shape[-1:], weight.to(x.dtype), bias.to(x.dtype), _NORM_EPS)
+    weight, bias = weight.to(x.dtype), bias.to(x.dtype)
+    if x.is_cpu and x.dtype != torch.float32:
+        # There layer_norm sums its parameters' gradients in x's type: 10% off over 8000 tokens.
+        return torch.addcmul(bias, functional.layer_norm(x, x.shape[-1:], eps=_NORM_EPS), weight)
+    return functional.layer_norm(x, x.shape[-1:], weight, bias, _NORM_EPS)
 
 
 def _project_in(layer: STULayer, name: str, x: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:

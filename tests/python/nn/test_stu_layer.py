@@ -103,6 +103,20 @@ def test_runs_in_bfloat16(cast, config):
     assert relative_error(out, reference(x.double(), *BATCH)) < 0.15
 
 
+@pytest.mark.parametrize("config", CONFIGS[:2], ids=str)
+def test_bfloat16_gradients_keep_their_precision_over_many_tokens(config):
+    layer, _, _ = make(**config)
+    lengths = torch.full((1000,), 16)
+    x, dy = torch.randn(2, 16000, 12).bfloat16()
+
+    def gradients(dtype):
+        y = layer(x.to(dtype), lengths, offsets_of(lengths), 16, None)
+        return torch.autograd.grad(y, [*layer.parameters()], dy.abs().to(dtype))
+
+    for got, expected in zip(gradients(torch.bfloat16), gradients(torch.float32), strict=True):
+        assert relative_error(got, expected) < 0.05
+
+
 def test_an_empty_batch():
     layer, _, x = make()
     none = torch.zeros(2, dtype=torch.int32)
