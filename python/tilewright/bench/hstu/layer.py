@@ -14,6 +14,7 @@ from tilewright.nn import STULayer
 
 _WORKLOAD = WORKLOADS["near-full"]
 _WIDTH = 512
+# In bfloat16 it is the peer that errs: torch sums the gradients of its norms in that type.
 _TOLERANCE = {"float32": 1e-4, "bfloat16": 0.15}
 
 
