@@ -30,7 +30,8 @@ def torch_has_bfloat16() -> bool:
     """Whether oneDNN multiplies it here. torch's own loops take hundreds of times as long."""
     import torch
 
-    return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    onednn = torch.ops.mkldnn
+    return bool(torch.backends.mkldnn.is_available() and onednn._is_mkldnn_bf16_supported())
 
 
 def peer_dtype(dtype: str) -> str:
