@@ -69,6 +69,7 @@ Jumps System::jumps(Range cols) const {
 
 template <class T>
 void System::fill(Strided<T> local) const {
+  if (local.cols == 0) return;  // a rank without columns has no memory
   const Arithmetic<T> arithmetic(compute_);
   arithmetic.share(local.rows, kFlopsPerMove * local.rows * local.cols, [&](Range rows) {
     for (int64_t i = rows.first; i < rows.end; ++i) {

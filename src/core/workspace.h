@@ -20,13 +20,13 @@ inline constexpr size_t kHugePage = size_t{2} << 20;
 class Arena {
  public:
   Arena() = default;
-  explicit Arena(std::byte* memory) : memory_(memory) {}
+  explicit Arena(std::byte* memory, bool poisoned = false) : memory_(memory), poisoned_(poisoned) {}
 
   template <class T>
   T* take(int64_t count) {
     void* start = memory_ != nullptr ? memory_ + used_ : nullptr;
     const size_t bytes = round_up(static_cast<size_t>(count) * sizeof(T), kCacheLine);
-    if (start != nullptr) ASAN_UNPOISON_MEMORY_REGION(start, bytes);
+    if (poisoned_) ASAN_UNPOISON_MEMORY_REGION(start, bytes);
     used_ += bytes + kGuardBytes;
     return static_cast<T*>(start);
   }
@@ -41,6 +41,7 @@ class Arena {
 
   std::byte* memory_ = nullptr;
   size_t used_ = 0;
+  bool poisoned_ = false;  // only a Scratch's is: AddressSanitizer aborts on a device's address
 };
 
 // The bytes that T(arena, args...) takes.
@@ -59,9 +60,9 @@ class Scratch {
  public:
   Scratch(const Context& context, size_t shared_bytes, size_t worker_bytes, int workers);
 
-  Arena shared() const { return Arena(memory_); }
+  Arena shared() const { return Arena(memory_, true); }
   Arena of_worker(int worker) const {
-    return Arena(memory_ + shared_bytes_ + worker * worker_bytes_);
+    return Arena(memory_ + shared_bytes_ + worker * worker_bytes_, true);
   }
 
  private:

@@ -35,8 +35,9 @@ add_test(NAME gpu_check_emulated COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run_test.sh
 set_tests_properties(gpu_check_emulated PROPERTIES LABELS cuda ENVIRONMENT
   "OMP_WAIT_POLICY=passive;TILEWRIGHT_CUDA_LIBRARY=$<TARGET_FILE:tilewright_emulated>")
 if(TARGET tilewright-bbh)
+  # Its MPI does not free all that it allocates.
   set_property(TEST gpu_check_emulated APPEND PROPERTY ENVIRONMENT
-    TILEWRIGHT_BBH=$<TARGET_FILE:tilewright-bbh>)
+    TILEWRIGHT_BBH=$<TARGET_FILE:tilewright-bbh> ASAN_OPTIONS=detect_leaks=0)
 endif()
 
 if(NOT with_cuda)

@@ -26,7 +26,7 @@ class GpuPages {
       addresses_.push_back(pages_.emplace_back(gpu::runtime().allocate(bytes)).get());
       gpu::runtime().fill(addresses_.back(), 0xFF, bytes, test::gpu_context().stream);
     }
-    return {row, count, std::exchange(length_, length_ + count), &addresses_[first], first};
+    return {row, count, std::exchange(length_, length_ + count), addresses_.data() + first, first};
   }
 
  private:

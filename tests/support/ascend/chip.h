@@ -101,7 +101,7 @@ std::string core_name(int group, int core);
 Storage& local_memory(Memory memory);
 
 // Lets the group's other cores run until `ready`. If none can, that is a deadlock at `where`.
-void block_until(const std::function<bool()>& ready, const std::string& where);
+void block_until(const std::function<bool()>& ready, std::string where);
 // Each is a Fault if the core, or its finished group, has left something behind.
 void check_exit(const Core& core);
 void check_exit(const Group& group);

@@ -111,11 +111,12 @@ std::string core_name(int group, int core) {
   return block + (core == kGroupCores - 1 ? ", AIC" : ", AIV " + std::to_string(core));
 }
 
-void block_until(const std::function<bool()>& ready, const std::string& where) {
+void block_until(const std::function<bool()>& ready, std::string where) {
   if (ready()) return;
   Thread& thread = threads[running_core];
   thread.ready = &ready;
-  thread.where = where;
+  // A fault abandons this stack, and a plain move would leave the old text's memory on it.
+  thread.where = std::exchange(where, {});
   thread.fibre.switch_to(scheduler);
   thread.ready = nullptr;
 }
